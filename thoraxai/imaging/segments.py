@@ -1,0 +1,87 @@
+"""Named segments on a scan's grid. They may overlap, and each stores only its bounding box."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from thoraxai.errors import RefusalError
+from thoraxai.imaging.volume import Array, Box, Grid, Mask, Volume, bounding_box
+
+EMPTY_BOX: Box = (slice(0, 0),) * 3
+
+
+@dataclass(frozen=True)
+class Label:
+    """What a segment stands for.
+
+    Attributes:
+        value: Its number in a label image, above zero.
+        name: Its name in Slicer and ITK-SNAP.
+        color_rgb: Red, green and blue from 0 to 255.
+        terminology: Its codes, in the form of Slicer's `TerminologyEntry` tag.
+    """
+
+    value: int
+    name: str
+    color_rgb: tuple[int, int, int]
+    terminology: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Segment:
+    """The voxels of one label: `mask` covers `box` of the scan's array."""
+
+    label: Label
+    box: Box
+    mask: Mask
+
+    @staticmethod
+    def from_mask(label: Label, mask: Array, within: Box | None = None) -> "Segment":
+        """Trim a mask of the whole scan, or of its part `within`, to its bounding box."""
+        box = bounding_box(mask)
+        if box is None:
+            return Segment(label, EMPTY_BOX, np.zeros((0, 0, 0), bool))
+        starts = [side.start for side in within or EMPTY_BOX]
+        shifted = tuple(
+            slice(start + side.start, start + side.stop)
+            for start, side in zip(starts, box, strict=True)
+        )
+        return Segment(label, shifted, mask[box].astype(bool))
+
+    @property
+    def voxel_count(self) -> int:
+        """How many voxels belong to the segment."""
+        return int(np.count_nonzero(self.mask))
+
+    def to_mask(self, grid: Grid) -> Mask:
+        """The segment as a mask of the whole scan."""
+        whole = np.zeros(grid.shape, bool)
+        whole[self.box] = self.mask
+        return whole
+
+
+@dataclass(frozen=True, eq=False)
+class Segmentation:
+    """Segments that share one grid."""
+
+    grid: Grid
+    segments: tuple[Segment, ...]
+
+    def to_label_image(self) -> Volume:
+        """One number for each voxel, 0 for background.
+
+        Raises:
+            RefusalError: If segments overlap, which a label image cannot hold.
+        """
+        highest = max((segment.label.value for segment in self.segments), default=0)
+        values = np.zeros(self.grid.shape, np.min_scalar_type(highest))
+        names = {segment.label.value: segment.label.name for segment in self.segments}
+        for segment in self.segments:
+            taken = values[segment.box][segment.mask]
+            if taken.any():
+                raise RefusalError(
+                    f"'{segment.label.name}' overlaps '{names[taken.max()]}', and a label image "
+                    "holds one label for each voxel. Erase the overlap, or save as .seg.nrrd."
+                )
+            values[segment.box][segment.mask] = segment.label.value
+        return Volume(values, self.grid.ijk_to_ras_mm)

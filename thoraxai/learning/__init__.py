@@ -1,0 +1,1 @@
+"""What every model shares: the file format, the runtime, the trainer and the metrics."""

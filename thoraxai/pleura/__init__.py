@@ -1,0 +1,1 @@
+"""Pleural effusion: the cascade, its training data and its measurements."""
