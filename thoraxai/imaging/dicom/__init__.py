@@ -1,0 +1,1 @@
+"""From DICOM files to a volume: files, their slices, stacks of slices, the choice, assembly."""

@@ -1,0 +1,61 @@
+"""Decoding slices to Hounsfield units."""
+
+import io
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pydicom
+import SimpleITK as sitk  # noqa: N813
+from pydicom import uid
+from pydicom.dataset import Dataset, FileMetaDataset
+
+from thoraxai.imaging.dicom.slices import Slice
+from thoraxai.imaging.image_files import refusing_damage
+from thoraxai.imaging.itk_files import quiet_itk
+from thoraxai.imaging.volume import Array
+
+PIXEL_KEYWORDS = (
+    "SamplesPerPixel",
+    "NumberOfFrames",
+    "Rows",
+    "Columns",
+    "BitsAllocated",
+    "BitsStored",
+    "HighBit",
+    "PixelRepresentation",
+    "PixelData",
+)
+
+
+def decode_hu(slices: Iterable[Slice]) -> Iterator[Array]:
+    """Each slice as float32, with its own slope and intercept applied."""
+    decoded_file, frames = None, np.empty(0)
+    for piece in slices:
+        with refusing_damage(f"Image {piece.instance} of DICOM series {piece.series.number}"):
+            if piece.file is not decoded_file:
+                with piece.file.open() as stream:
+                    dataset = pydicom.dcmread(io.BytesIO(stream.read()), force=True)
+                decoded_file, frames = piece.file, _stored_values(dataset).reshape(-1, *piece.shape)
+            stored = frames[piece.frame]
+        yield np.asarray(stored * piece.slope + piece.intercept, np.float32)
+
+
+def _stored_values(dataset: Dataset) -> Array:
+    if "TransferSyntaxUID" not in dataset.file_meta:
+        dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian
+    if not dataset.file_meta.TransferSyntaxUID.is_compressed:
+        return dataset.pixel_array
+
+    # GDCM gets the pixels alone, because it would apply the first frame's rescale to every frame.
+    bare = Dataset({dataset[key].tag: dataset[key] for key in PIXEL_KEYWORDS if key in dataset})
+    bare.PhotometricInterpretation = "MONOCHROME2"
+    bare.SOPClassUID = uid.MultiFrameGrayscaleWordSecondaryCaptureImageStorage
+    bare.SOPInstanceUID = uid.generate_uid()
+    bare.file_meta = FileMetaDataset()
+    bare.file_meta.TransferSyntaxUID = dataset.file_meta.TransferSyntaxUID
+    with tempfile.TemporaryDirectory() as folder, quiet_itk():
+        path = Path(folder, "pixels.dcm")
+        bare.save_as(path, enforce_file_format=True)
+        return np.asarray(sitk.GetArrayFromImage(sitk.ReadImage(path, imageIO="GDCMImageIO")))

@@ -1,0 +1,177 @@
+"""What the headers say about each slice. A classic file holds one, an enhanced file many."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+from pydicom import uid
+from pydicom.dataset import Dataset
+from pydicom.filereader import read_partial
+from pydicom.multival import MultiValue
+
+from thoraxai.errors import RefusalError
+from thoraxai.imaging.dicom.files import DICOM_SUFFIXES, File
+from thoraxai.imaging.image_files import refusing_damage
+from thoraxai.imaging.image_header import LPS_TO_RAS
+from thoraxai.imaging.volume import Array
+
+PIXEL_DATA_TAG = 0x7FE00010
+CT_CLASSES = (
+    uid.CTImageStorage,
+    uid.EnhancedCTImageStorage,
+    uid.LegacyConvertedEnhancedCTImageStorage,
+)
+
+
+@dataclass(frozen=True)
+class Series:
+    """What the slices of a series share. Only `number` and `modality` may be shown."""
+
+    patient: str
+    study_uid: str
+    uid: str
+    number: int
+    modality: str
+
+
+@dataclass(frozen=True, eq=False)
+class Plane:
+    """Where a slice lies: its first pixel, and the steps along J and along I."""
+
+    origin_ras_mm: Array
+    steps_ras_mm: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Slice:
+    """One frame of a file. Screen captures and the like have no `plane`."""
+
+    file: File
+    frame: int
+    series: Series
+    acquisition: int
+    instance: int
+    shape: tuple[int, int]
+    plane: Plane | None
+    image_type: frozenset[str]
+    description: str
+    kernel: str
+    thickness_mm: float
+    slope: float
+    intercept: float
+
+
+def read_all_slices(files: Iterable[File]) -> list[Slice]:
+    """The slices of every DICOM image among the files. Stray files are passed over."""
+    slices: list[Slice] = []
+    strays = []
+    for file in files:
+        found = read_slices(file)
+        if found is None:
+            strays.append(file.name)
+        else:
+            slices += found
+    # A slice cut off before its DICOM mark can be known only by its name.
+    patterns = {_name_pattern(piece.file.name) for piece in slices}
+    if any(_name_pattern(name) in patterns for name in strays):
+        raise RefusalError(
+            "A file named like the DICOM slices beside it is empty, truncated or not DICOM. "
+            "Copy or export the series again."
+        )
+    return slices
+
+
+def read_slices(file: File) -> list[Slice] | None:
+    """The slices of a file: none for a report or a DICOMDIR, and None if it is not DICOM."""
+    reached_pixels = False
+
+    def at_pixels(tag: int, *_: Any) -> bool:
+        nonlocal reached_pixels
+        reached_pixels = tag == PIXEL_DATA_TAG
+        return reached_pixels
+
+    with refusing_damage("A DICOM file"), file.open() as stream:
+        start = stream.read(132)
+        # Old archives leave out the preamble, and begin with a tag of group 2 or 8.
+        if start[128:] != b"DICM" and not re.match(rb"[\x02\x08]\0[\0-\x16]\0", start):
+            return None
+        stream.seek(0)
+        header = read_partial(stream, at_pixels, force=True)
+        if reached_pixels:
+            return list(_frames(file, header))
+        kind = header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID", "")
+        # The class itself may be cut short.
+        if any(ct_class.startswith(kind) for ct_class in CT_CLASSES):
+            raise EOFError("a CT image without pixels")
+        return []
+
+
+def _name_pattern(name: PurePath) -> PurePath:
+    if name.suffix.lower() in DICOM_SUFFIXES:
+        return name.with_stem("#")
+    return name.with_name(re.sub(r"[\d.]+", "#", name.name))
+
+
+def _frames(file: File, header: Dataset) -> Iterator[Slice]:
+    series = Series(
+        patient=str(header.get("PatientID") or header.get("PatientName", "")),
+        study_uid=str(header.get("StudyInstanceUID", "")),
+        uid=str(header.get("SeriesInstanceUID", "")),
+        number=int(header.get("SeriesNumber") or 0),
+        modality=str(header.get("Modality") or "CT"),
+    )
+    shared = _functional_groups(header.get("SharedFunctionalGroupsSequence") or [])
+    for frame, own in enumerate(header.get("PerFrameFunctionalGroupsSequence") or [Dataset()]):
+        sources = [*_functional_groups([own]), *shared, header]
+        yield Slice(
+            file=file,
+            frame=frame,
+            series=series,
+            acquisition=int(_find(sources, "FrameAcquisitionNumber", "AcquisitionNumber") or 0),
+            instance=int(header.get("InstanceNumber") or 0),
+            shape=(int(header.Rows), int(header.Columns)),
+            plane=_plane(sources) if header.get("SamplesPerPixel", 1) == 1 else None,
+            image_type=frozenset(_words(_find(sources, "FrameType", "ImageType"))),
+            description=str(header.get("SeriesDescription", "")),
+            kernel=" ".join(_words(_find(sources, "ConvolutionKernel"))[:1]),
+            thickness_mm=float(_find(sources, "SliceThickness") or 0),
+            slope=float(_find(sources, "RescaleSlope") or 1),
+            intercept=float(_find(sources, "RescaleIntercept") or 0),
+        )
+
+
+def _functional_groups(items: Iterable[Dataset]) -> list[Dataset]:
+    return [
+        group
+        for item in items
+        for element in item
+        if element.VR == "SQ" and not element.is_private
+        for group in element.value
+    ]
+
+
+def _find(sources: list[Dataset], *keywords: str) -> Any:
+    """The value nearest to the frame: its own, else the shared one, else the file's."""
+    values = (source.get(keyword) for source in sources for keyword in keywords)
+    return next((value for value in values if value is not None), None)
+
+
+def _words(value: Any) -> list[str]:
+    return [str(word) for word in (value if isinstance(value, MultiValue) else [value]) if word]
+
+
+def _plane(sources: list[Dataset]) -> Plane | None:
+    position, orientation, spacing = (
+        _find(sources, keyword)
+        for keyword in ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing")
+    )
+    if not (position and orientation and spacing):
+        return None
+    directions = np.array(orientation, float).reshape(2, 3)[::-1]
+    steps_mm = directions * np.array(spacing, float).reshape(2, 1) * LPS_TO_RAS
+    origin_mm = np.array(position, float) * LPS_TO_RAS
+    usable = np.isfinite(origin_mm).all() and np.linalg.norm(np.cross(*steps_mm)) > 0
+    return Plane(origin_mm, steps_mm) if usable else None
