@@ -1,5 +1,6 @@
 """Named segments on a scan's grid. They may overlap, and each stores only its bounding box."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,13 +41,27 @@ class Segment:
         """Trim a mask of the whole scan, or of its part `within`, to its bounding box."""
         box = bounding_box(mask)
         if box is None:
-            return Segment(label, EMPTY_BOX, np.zeros((0, 0, 0), bool))
+            return Segment.union(label, [])
         starts = [side.start for side in within or EMPTY_BOX]
         shifted = tuple(
             slice(start + side.start, start + side.stop)
             for start, side in zip(starts, box, strict=True)
         )
         return Segment(label, shifted, mask[box].astype(bool))
+
+    @staticmethod
+    def union(label: Label, segments: Iterable["Segment"]) -> "Segment":
+        """The voxels of any of `segments`, of which there may be none, under one label."""
+        filled = [segment for segment in segments if segment.mask.size]
+        if not filled:
+            return Segment(label, EMPTY_BOX, np.zeros((0, 0, 0), bool))
+        starts = np.array([[side.start for side in segment.box] for segment in filled])
+        stops = starts + [segment.mask.shape for segment in filled]
+        first, last = starts.min(axis=0), stops.max(axis=0)
+        mask = np.zeros(last - first, bool)
+        for segment, start, stop in zip(filled, starts - first, stops - first, strict=True):
+            mask[tuple(map(slice, start, stop))] |= segment.mask
+        return Segment(label, tuple(map(slice, first.tolist(), last.tolist())), mask)
 
     @property
     def voxel_count(self) -> int:
