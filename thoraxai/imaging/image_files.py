@@ -59,7 +59,7 @@ class ImageFile:
         """Read the header of a file that `format_of` knows."""
         with refusing_damage(f"The {format_of(path)} file"):
             header = _library(path).read_header(path)
-        check_size((header.layers,) * (header.layers > 1) + header.grid.shape)
+        check_size((header.layers, *header.grid.shape) if header.layers > 1 else header.grid.shape)
         check_matrix(header.grid)
         return ImageFile(path, header)
 

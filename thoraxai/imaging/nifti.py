@@ -4,6 +4,7 @@ Slicer does not bundle nibabel, so it is imported only when a NIfTI file is met.
 """
 
 import gzip
+import io
 import logging
 from pathlib import Path
 from typing import Any
@@ -46,7 +47,7 @@ def read_voxels(path: Path) -> Array:
             max(header.get_data_offset(), header.single_vox_offset),
             mmap=False,
         ).T
-        stream.read(1)  # gzip compares its checksum only on reaching the end.
+        stream.seek(0, io.SEEK_END)  # gzip compares its checksum only on reaching the end.
     slope, intercept = header.get_slope_inter()
     if (slope, intercept) in ((None, None), (1, 0)):
         return stored.astype(stored.dtype.newbyteorder("="), copy=False)

@@ -1,6 +1,5 @@
 """Slicer's .seg.nrrd: layers of label values, and header fields that describe each segment."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import count
@@ -8,7 +7,11 @@ from itertools import count
 import numpy as np
 
 from thoraxai.imaging.segments import Label, Segment, Segmentation
-from thoraxai.imaging.volume import Array
+from thoraxai.imaging.volume import Array, Grid
+
+VALUE_TAG = "ThoraxAI.LabelValue"
+"""Slicer renumbers overlapping segments when it saves, but keeps their tags."""
+TERMINOLOGY_TAG = "TerminologyEntry"
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ def encode(segmentation: Segmentation) -> tuple[Array, dict[str, str]]:
         "Segmentation_MasterRepresentation": "Binary labelmap",
         "Segmentation_ContainedRepresentationNames": "Binary labelmap|",
         "Segmentation_ReferenceImageExtentOffset": "0 0 0",
+        "Segmentation_ConversionParameters": _reference_geometry(segmentation.grid),
     }
     for index, segment in enumerate(segmentation.segments):
         layer = next(
@@ -45,7 +49,7 @@ def encode(segmentation: Segmentation) -> tuple[Array, dict[str, str]]:
     voxels = np.zeros((*segmentation.grid.shape, len(layers)), dtype)
     for layer, occupants in enumerate(layers):
         for segment in occupants:
-            voxels[(*segment.box, layer)][segment.mask] = segment.label.value
+            voxels[..., layer][segment.box][segment.mask] = segment.label.value
     return (voxels if len(layers) > 1 else voxels[..., 0]), fields
 
 
@@ -63,19 +67,20 @@ def decode_labels(fields: Mapping[str, str]) -> list[StoredLabel]:
         if not own:
             break
         red, green, blue = (round(float(part) * 255) for part in own.get("Color", "1 0 0").split())
-        terminology = re.search(r"(?:^|\|)TerminologyEntry:([^|]*)", own.get("Tags", ""))
+        tags = dict(tag.partition(":")[::2] for tag in own.get("Tags", "").split("|"))
         # Before Slicer 4.11 every segment had a layer to itself, filled with ones.
-        value, layer = int(own.get("LabelValue", 1)), int(own.get("Layer", index))
+        stored_value, layer = int(own.get("LabelValue", 1)), int(own.get("Layer", index))
+        value = int(tags.get(VALUE_TAG, stored_value))
         name = own.get("Name", f"Label {value}")
-        label = Label(value, name, (red, green, blue), terminology[1] if terminology else "")
-        stored.append(StoredLabel(label, layer, value))
+        label = Label(value, name, (red, green, blue), tags.get(TERMINOLOGY_TAG, ""))
+        stored.append(StoredLabel(label, layer, stored_value))
 
     # Slicer numbers each layer from 1.
-    values = [entry.stored_value for entry in stored]
+    values = [entry.label.value for entry in stored]
     unused = (value for value in count(1) if value not in values)
     return [
         replace(entry, label=replace(entry.label, value=next(unused)))
-        if entry.stored_value in values[:index]
+        if entry.label.value in values[:index]
         else entry
         for index, entry in enumerate(stored)
     ]
@@ -101,8 +106,16 @@ def _clash(one: Segment, other: Segment) -> bool:
     return bool((shared_part(one) & shared_part(other)).any())
 
 
+def _reference_geometry(grid: Grid) -> str:
+    """The grid that the Segment Editor is to draw on, even if no segment has voxels yet."""
+    extent = [bound for size in grid.shape[::-1] for bound in (0, size - 1)]
+    numbers = "".join(f"{number};" for number in [*grid.ijk_to_ras_mm.ravel(), *extent])
+    return f"Reference image geometry|{numbers}|The grid of the scan.&"
+
+
 def _describe(segment: Segment, index: int, layer: int) -> dict[str, str]:
     label = segment.label
+    tags = {TERMINOLOGY_TAG: label.terminology, VALUE_TAG: label.value}
     return {
         "ID": f"Segment_{index + 1}",
         "Name": label.name,
@@ -112,5 +125,5 @@ def _describe(segment: Segment, index: int, layer: int) -> dict[str, str]:
         "LabelValue": str(label.value),
         "Layer": str(layer),
         "Extent": " ".join(f"{side.start} {side.stop - 1}" for side in segment.box[::-1]),
-        "Tags": f"TerminologyEntry:{label.terminology}|" if label.terminology else "",
+        "Tags": "".join(f"{key}:{text}|" for key, text in tags.items() if text),
     }

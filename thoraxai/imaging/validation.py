@@ -73,7 +73,7 @@ def check_matrix(grid: Grid) -> None:
 
 
 def _extent_mm(grid: Grid) -> float:
-    return float((grid.shape * grid.spacing_mm).max())
+    return float((grid.spacing_mm * grid.shape).max())
 
 
 def _check_scale(grid: Grid) -> None:

@@ -25,6 +25,11 @@ class File:
     name: PurePath
     open: Callable[[], BinaryIO]
 
+    @staticmethod
+    def at(path: Path) -> "File":
+        """A file on disk."""
+        return File(path, lambda: path.open("rb"))
+
 
 @dataclass(frozen=True)
 class FoundFiles:
@@ -48,7 +53,7 @@ def open_files(path: Path) -> Iterator[FoundFiles]:
             with archive:
                 yield FoundFiles(_in_zip(archive))
         else:
-            named = File(path, partial(path.open, "rb"))
+            named = File.at(path)
             siblings = [file for file in _on_disk(path.parent, "*") if file.name != path]
             yield FoundFiles([named, *siblings], named)
 
@@ -69,7 +74,7 @@ def _on_disk(folder: Path, pattern: str) -> list[File]:
             if path.is_file() and not _is_clutter(path.relative_to(folder)):
                 paths.append(path)
                 _check_count(len(paths))
-    return [File(path, partial(path.open, "rb")) for path in sorted(paths)]
+    return [File.at(path) for path in sorted(paths)]
 
 
 def _in_zip(archive: zipfile.ZipFile) -> list[File]:

@@ -1,8 +1,12 @@
 """Decoding slices to Hounsfield units."""
 
 import io
+import os
+import sys
 import tempfile
+import threading
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +17,6 @@ from pydicom.dataset import Dataset, FileMetaDataset
 
 from thoraxai.imaging.dicom.slices import Slice
 from thoraxai.imaging.image_files import refusing_damage
-from thoraxai.imaging.itk_files import quiet_itk
 from thoraxai.imaging.volume import Array
 
 PIXEL_KEYWORDS = (
@@ -27,11 +30,15 @@ PIXEL_KEYWORDS = (
     "PixelRepresentation",
     "PixelData",
 )
+JPEG_END_MARKER = b"\xff\xd9"
+STDERR_DESCRIPTOR = 2
+
+_stderr_lock = threading.Lock()
 
 
 def decode_hu(slices: Iterable[Slice]) -> Iterator[Array]:
     """Each slice as float32, with its own slope and intercept applied."""
-    decoded_file, frames = None, np.empty(0)
+    decoded_file = None
     for piece in slices:
         with refusing_damage(f"Image {piece.instance} of DICOM series {piece.series.number}"):
             if piece.file is not decoded_file:
@@ -45,9 +52,17 @@ def decode_hu(slices: Iterable[Slice]) -> Iterator[Array]:
 def _stored_values(dataset: Dataset) -> Array:
     if "TransferSyntaxUID" not in dataset.file_meta:
         dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian
-    if not dataset.file_meta.TransferSyntaxUID.is_compressed:
+    syntax = dataset.file_meta.TransferSyntaxUID
+    if not syntax.is_compressed:
         return dataset.pixel_array
+    # The JPEG decoder makes up the rest of a frame that stops early.
+    frame_count = int(dataset.get("NumberOfFrames") or 1)
+    if syntax != uid.RLELossless and dataset.PixelData.count(JPEG_END_MARKER) < frame_count:
+        raise EOFError("a JPEG frame without its end")
+    return _decompressed(dataset)
 
+
+def _decompressed(dataset: Dataset) -> Array:
     # GDCM gets the pixels alone, because it would apply the first frame's rescale to every frame.
     bare = Dataset({dataset[key].tag: dataset[key] for key in PIXEL_KEYWORDS if key in dataset})
     bare.PhotometricInterpretation = "MONOCHROME2"
@@ -55,7 +70,23 @@ def _stored_values(dataset: Dataset) -> Array:
     bare.SOPInstanceUID = uid.generate_uid()
     bare.file_meta = FileMetaDataset()
     bare.file_meta.TransferSyntaxUID = dataset.file_meta.TransferSyntaxUID
-    with tempfile.TemporaryDirectory() as folder, quiet_itk():
+    with tempfile.TemporaryDirectory() as folder, _quiet_codecs():
         path = Path(folder, "pixels.dcm")
         bare.save_as(path, enforce_file_format=True)
         return np.asarray(sitk.GetArrayFromImage(sitk.ReadImage(path, imageIO="GDCMImageIO")))
+
+
+@contextmanager
+def _quiet_codecs() -> Iterator[None]:
+    """GDCM's codecs print even for sound files, and only the descriptor itself can be muted."""
+    if sys.__stderr__ is None:  # A windowed program has none.
+        yield
+        return
+    with _stderr_lock, Path(os.devnull).open("wb") as nowhere:
+        original = os.dup(STDERR_DESCRIPTOR)
+        try:
+            os.dup2(nowhere.fileno(), STDERR_DESCRIPTOR)
+            yield
+        finally:
+            os.dup2(original, STDERR_DESCRIPTOR)
+            os.close(original)

@@ -19,6 +19,8 @@ from thoraxai.imaging.image_header import LPS_TO_RAS
 from thoraxai.imaging.volume import Array
 
 PIXEL_DATA_TAG = 0x7FE00010
+FIRST_TAGS = re.compile(rb"[\x02\x08]\0\0\0(UL|\x04\0)|\x08\0[\x05-\x16]\0")
+"""How a file from an old archive begins, which leaves out the preamble."""
 CT_CLASSES = (
     uid.CTImageStorage,
     uid.EnhancedCTImageStorage,
@@ -51,6 +53,7 @@ class Slice:
 
     file: File
     frame: int
+    uid: str
     series: Series
     acquisition: int
     instance: int
@@ -95,8 +98,7 @@ def read_slices(file: File) -> list[Slice] | None:
 
     with refusing_damage("A DICOM file"), file.open() as stream:
         start = stream.read(132)
-        # Old archives leave out the preamble, and begin with a tag of group 2 or 8.
-        if start[128:] != b"DICM" and not re.match(rb"[\x02\x08]\0[\0-\x16]\0", start):
+        if start[128:] != b"DICM" and not FIRST_TAGS.match(start):
             return None
         stream.seek(0)
         header = read_partial(stream, at_pixels, force=True)
@@ -129,6 +131,7 @@ def _frames(file: File, header: Dataset) -> Iterator[Slice]:
         yield Slice(
             file=file,
             frame=frame,
+            uid=str(header.get("SOPInstanceUID", "")),
             series=series,
             acquisition=int(_find(sources, "FrameAcquisitionNumber", "AcquisitionNumber") or 0),
             instance=int(header.get("InstanceNumber") or 0),

@@ -130,10 +130,10 @@ def _stacks_of_series(series: list[Slice]) -> Iterable[Stack]:
         others = sum(
             len(other) for other in alike if other is not group and not not_a_ct_slice(other[0])
         )
-        left_out = f"The series has {others} more images of another size or angle, left out."
+        warning = f"The series has {others} more images of another size or angle, left out."
         for acquisition in _split_acquisitions(group):
             for stack in _split_repeats(acquisition):
-                yield replace(stack, warnings=stack.warnings + (left_out,) * (others > 0))
+                yield replace(stack, warnings=(*stack.warnings, warning)) if others else stack
 
 
 def _are_alike(one: Slice, other: Slice) -> bool:
@@ -158,16 +158,22 @@ def _split_repeats(slices: list[Slice]) -> list[Stack]:
     order = np.argsort(heights_mm, kind="stable")
     starts = np.flatnonzero(np.diff(heights_mm[order]) > SAME_POSITION_MM) + 1
     by_position = [
-        list({(slices[i].instance, slices[i].frame): slices[i] for i in sorted(indices)}.values())
+        _without_copies(slices[index] for index in sorted(indices))
         for indices in np.split(order, starts)
     ]
     phase_count = Counter(map(len, by_position)).most_common(1)[0][0]
-    spare = sum(len(images[phase_count:]) for images in by_position)
-    warnings = (f"{spare} images repeat the position of another and were left out.",) * (spare > 0)
+    # Where an image is lacking, nothing says which phase the others belong to.
+    complete = [images for images in by_position if len(images) >= phase_count]
+    spare = sum(map(len, by_position)) - phase_count * len(complete)
+    warning = f"The series repeats slice positions; {spare} of its images were left out."
     return [
-        Stack([images[phase] for images in by_position if phase < len(images)], warnings=warnings)
+        Stack([images[phase] for images in complete], warnings=(warning,) if spare else ())
         for phase in range(phase_count)
     ]
+
+
+def _without_copies(slices: Iterable[Slice]) -> list[Slice]:
+    return list({(piece.uid, piece.instance, piece.frame): piece for piece in slices}.values())
 
 
 def _normal(plane: Plane) -> Array:
