@@ -1,3 +1,30 @@
-"""ThoraxAI."""
+"""ThoraxAI's engine. The names here are its Python API, described in docs/python-api.md.
+
+Each is imported on first use, so that Slicer and `thoraxai --help` never wait for torch.
+"""
+
+from importlib import import_module
+from typing import Any
 
 __version__ = "0.1.0"
+
+RESEARCH_NOTICE = "For research use. Not a medical device."
+
+_HOMES = {
+    "PleuraModel": "pleura.model",
+    "PleuraResult": "pleura.result",
+    "RefusalError": "errors",
+    "Volume": "imaging.volume",
+    "analyse_pleura": "pleura.pipeline",
+    "measure_pleura": "pleura.pipeline",
+    "read_scan": "imaging.reading",
+    "read_segmentation": "imaging.mask_files",
+    "write_pleura_result": "pleura.output",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'thoraxai' has no attribute '{name}'")
+    return getattr(import_module(f"thoraxai.{_HOMES[name]}"), name)

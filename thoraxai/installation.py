@@ -1,0 +1,77 @@
+"""Choosing the torch build that suits this computer, without importing torch.
+
+Plain pip gives a CPU build on Windows and gigabytes of CUDA on Linux, whatever the hardware.
+`python -m thoraxai.installation [PIP OPTIONS]` installs the suitable one.
+"""
+
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+
+TORCH = "torch>=2.2"
+MODEL_REQUIREMENTS = (TORCH, "safetensors>=0.4")
+"""What running a model needs beyond the packages that Slicer bundles."""
+
+INDEX = "https://download.pytorch.org/whl/"
+
+
+@dataclass(frozen=True)
+class NvidiaGpu:
+    """A card as its driver describes it."""
+
+    name: str
+    driver_major: int
+    compute_capability: float
+
+
+@dataclass(frozen=True)
+class TorchBuild:
+    """A build of torch, and the index that has it; None means the ordinary one."""
+
+    description: str
+    index_url: str | None
+
+    @property
+    def pip_arguments(self) -> list[str]:
+        """Installs torch alone. Its dependencies then come from the user's own index."""
+        index = ["--index-url", self.index_url] if self.index_url else []
+        return ["--no-deps", "--retries", "1", *index, TORCH]
+
+
+def find_nvidia_gpu() -> NvidiaGpu | None:
+    """The first NVIDIA card, if its driver is recent enough to say what it can do."""
+    if (program := shutil.which("nvidia-smi")) is None:
+        return None
+    query = [program, "--query-gpu=name,driver_version,compute_cap", "--format=csv,noheader"]
+    try:
+        answer = subprocess.run(query, capture_output=True, text=True, timeout=10, check=True)
+        name, driver, capability = answer.stdout.splitlines()[0].rsplit(",", 2)
+        return NvidiaGpu(name, int(driver.split(".")[0]), float(capability))
+    except (subprocess.SubprocessError, OSError, IndexError, ValueError):
+        return None
+
+
+def suitable_torch(platform: str, gpu: NvidiaGpu | None) -> TorchBuild:
+    """The build for a `sys.platform` and a card."""
+    if platform == "darwin":
+        return TorchBuild("PyTorch for macOS", None)
+    if gpu is not None:
+        # CUDA 13 needs driver 580 and a Turing card; CUDA 12.6 stops short of Blackwell.
+        if gpu.driver_major >= 580 and gpu.compute_capability >= 7.5:
+            cuda = "cu130"
+        elif gpu.compute_capability >= 10:
+            cuda = "cu128"
+        elif gpu.driver_major >= 528 and gpu.compute_capability >= 5:
+            cuda = "cu126"
+        else:
+            return suitable_torch(platform, None)
+        return TorchBuild(f"PyTorch for the {gpu.name} (about 3 GB)", INDEX + cuda)
+    return TorchBuild("PyTorch for the CPU (about 200 MB)", None if platform == "win32" else INDEX + "cpu")
+
+
+if __name__ == "__main__":
+    _pip = [sys.executable, "-m", "pip", "install", *sys.argv[1:]]
+    # If PyTorch's own index is out of reach, the second call takes the ordinary build.
+    subprocess.call([*_pip, *suitable_torch(sys.platform, find_nvidia_gpu()).pip_arguments])
+    sys.exit(subprocess.call([*_pip, *MODEL_REQUIREMENTS]))

@@ -1,0 +1,68 @@
+"""Every call into `torch.jit`, which torch has deprecated, so that it can be replaced here."""
+
+import copy
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+
+from thoraxai.learning.devices import fastest_dtype
+
+
+@contextmanager
+def _without_deprecation_notices() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message=r".*torch\.jit\..* is deprecated")
+        yield
+
+
+class ScriptedNetwork:
+    """A network frozen as TorchScript on one device. It takes single precision."""
+
+    def __init__(self, module: nn.Module) -> None:
+        self._module = module
+
+    @staticmethod
+    def of(
+        network: nn.Module, device: torch.device, dtype: torch.dtype | None = None
+    ) -> "ScriptedNetwork":
+        """Script one of our networks, by default at the device's fastest precision."""
+        network = copy.deepcopy(network).eval()
+        for layers in network.modules():
+            if isinstance(layers, nn.Sequential):
+                _fold_batch_norms(layers)
+        network.to(device, dtype or fastest_dtype(device))
+        with _without_deprecation_notices():
+            return ScriptedNetwork(torch.jit.freeze(torch.jit.script(network)))
+
+    @staticmethod
+    def from_archive(archive: bytes, device: torch.device) -> "ScriptedNetwork":
+        """Load a TorchScript file. torch reads it with its own loader, not Python's unpickler."""
+        with _without_deprecation_notices():
+            return ScriptedNetwork(torch.jit.load(io.BytesIO(archive), device).eval())
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        """Run the network."""
+        # The optimiser would spend seconds profiling each new shape, and gains nothing here.
+        with torch.inference_mode(), torch.jit.optimized_execution(False):
+            outputs: Tensor = self._module(inputs)
+        return outputs
+
+
+def to_archive(network: nn.Module) -> bytes:
+    """A TorchScript file of `network`, for `torch.jit.load` or libtorch."""
+    archive = io.BytesIO()
+    with _without_deprecation_notices():
+        torch.jit.save(torch.jit.script(network.eval()), archive)
+    return archive.getvalue()
+
+
+def _fold_batch_norms(layers: nn.Sequential) -> None:
+    """Fold each into the convolution before it, while both are still in single precision."""
+    for index, layer in enumerate(layers):
+        if isinstance(layer, nn.BatchNorm2d | nn.BatchNorm3d):
+            layers[index - 1] = nn.utils.fuse_conv_bn_eval(layers[index - 1], layer)  # type: ignore[type-var]
+            layers[index] = nn.Identity()

@@ -1,0 +1,103 @@
+"""Running the coarse network over a chest, and the fine network over what it finds."""
+
+import math
+from collections.abc import Callable
+from itertools import product
+
+import numpy as np
+import torch
+from scipy import ndimage
+from torch import Tensor
+from torch.nn import functional
+
+from thoraxai.imaging.anatomy import AIR_HU
+from thoraxai.imaging.volume import Array
+from thoraxai.learning.devices import to_array, to_tensor
+from thoraxai.pleura.settings import CascadeSettings
+
+Network = Callable[[Tensor], Tensor]
+
+WINDOW_OVERLAP = 0.3
+FINE_FROM_PROBABILITY = 0.2
+"""The fine network redraws the surroundings of all that the coarse one rates this high."""
+FINE_MARGIN = (1, 16, 16)
+FINE_PIXELS_AT_ONCE = 2**17
+
+
+def coarse_probability(
+    network: Network, hu: Array, settings: CascadeSettings, device: torch.device
+) -> Array:
+    """The probability of fluid in each voxel, blended from overlapping windows."""
+    strides = np.array([1, settings.coarse_stride, settings.coarse_stride])
+    window = settings.window // strides
+    shape = np.maximum(-(-np.array(hu.shape) // strides), window)
+    padded = _padded(hu, shape * strides, device)
+
+    ramps = [torch.hann_window(size + 2, periodic=False)[1:-1] for size in window]
+    taper = torch.einsum("k,j,i->kji", *ramps).to(device)
+    total, weight = torch.zeros((2, *shape), device=device)
+    starts = list(product(*map(_window_starts, shape, window)))
+    at_once = 1 if device.type == "cpu" else 8
+    for first in range(0, len(starts), at_once):
+        batch = starts[first : first + at_once]
+        inputs = torch.stack([padded[_box(start * strides, window * strides)] for start in batch])
+        for start, logits in zip(batch, network(inputs[:, None]), strict=True):
+            total[_box(start, window)] += taper * logits[0].float().sigmoid()
+            weight[_box(start, window)] += taper
+    probability = functional.interpolate(
+        (total / weight)[None], scale_factor=settings.coarse_stride, mode="bilinear"
+    )
+    return to_array(probability[0][_box((0, 0, 0), hu.shape)])
+
+
+def fine_probability(
+    network: Network, hu: Array, coarse: Array, settings: CascadeSettings, device: torch.device
+) -> Array:
+    """The probability of fluid near the coarse mask, slice by slice; zero elsewhere."""
+    fine = np.zeros(hu.shape, np.float32)
+    multiple = 2 ** (len(settings.fine_channels) - 1)
+    for box in _crops(coarse):
+        slices, rows, columns = box
+        size = np.array(fine[box].shape)
+        padded_size = [size[0], *(-(-size[1:] // multiple) * multiple)]
+        own = np.arange(slices.start, slices.stop)
+        neighbours = [np.clip(own + offset, 0, len(hu) - 1) for offset in (-1, 0, 1)]
+        sources = [*(hu[indices, rows, columns] for indices in neighbours), coarse[box]]
+        planes = to_tensor(np.stack(sources, axis=1), device)
+        planes = functional.pad(
+            planes, (0, padded_size[2] - size[2], 0, padded_size[1] - size[1]), mode="replicate"
+        )
+        at_once = max(FINE_PIXELS_AT_ONCE // planes[0, 0].numel(), 1)
+        logits = torch.cat([network(part) for part in planes.split(at_once)])
+        found = to_array(logits[:, 0, : size[1], : size[2]].float().sigmoid())
+        np.maximum(fine[box], found, out=fine[box])
+    return fine
+
+
+def _crops(coarse: Array) -> list[tuple[slice, ...]]:
+    """Boxes with a margin around the coarse network's finds; close finds share one."""
+    cell = 4
+    peaks = to_array(functional.max_pool2d(to_tensor(coarse), cell, ceil_mode=True))
+    cells = peaks > FINE_FROM_PROBABILITY
+    reach = [2 * margin // step + 1 for margin, step in zip(FINE_MARGIN, (1, cell, cell), strict=True)]
+    regions, _ = ndimage.label(ndimage.maximum_filter(cells, reach))
+    return [
+        (k, slice(j.start * cell, j.stop * cell), slice(i.start * cell, i.stop * cell))
+        for k, j, i in ndimage.find_objects(regions)
+    ]
+
+
+def _padded(hu: Array, shape: Array, device: torch.device) -> Tensor:
+    """Air is added around the body, and the last slice repeated, as in the training patches."""
+    extra_k, extra_j, extra_i = (int(extra) for extra in shape - hu.shape)
+    in_plane = functional.pad(to_tensor(hu, device), (0, extra_i, 0, extra_j), value=AIR_HU)
+    return torch.cat([in_plane, in_plane[-1:].expand(extra_k, -1, -1)])
+
+
+def _window_starts(size: int, window: int) -> Array:
+    count = math.ceil((size - window) / (window * (1 - WINDOW_OVERLAP))) + 1
+    return np.linspace(0, size - window, count).round().astype(int)
+
+
+def _box(start: tuple[int, ...] | Array, size: tuple[int, ...] | Array) -> tuple[slice, ...]:
+    return tuple(slice(first, first + length) for first, length in zip(start, size, strict=True))

@@ -1,0 +1,122 @@
+"""The cascade's training set: real chests, and variants of them with simulated findings."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+
+import numpy as np
+from scipy import ndimage
+
+from thoraxai.imaging.anatomy import body_mask
+from thoraxai.imaging.volume import Array, Mask, Volume
+from thoraxai.pleura.hemithorax import Hemithorax, find_hemithoraces
+from thoraxai.pleura.simulation import Painter
+from thoraxai.pleura.transplant import Graft
+
+SMALLEST_GRAFT_ML = 40
+
+
+class Source(StrEnum):
+    """Where the findings in a training example come from."""
+
+    REAL = "real"
+    SIMULATED = "simulated"
+    TRANSPLANTED = "transplanted"
+    MIMICS = "mimics"
+
+
+@dataclass(frozen=True, eq=False)
+class Chest:
+    """A real scan on the cascade's grid, with its real effusion if it has one."""
+
+    ct: Volume
+    fluid: Mask
+
+    @cached_property
+    def digest(self) -> str:
+        """Tells this chest and mask from any other."""
+        return hashlib.sha256(self.ct.voxels.round().tobytes() + self.fluid.tobytes()).hexdigest()
+
+    @cached_property
+    def body(self) -> Mask:
+        """The patient without the couch."""
+        return body_mask(self.ct)
+
+    @cached_property
+    def sides(self) -> list[Hemithorax]:
+        """Both pleural cavities, or the one that could be found."""
+        return find_hemithoraces(self.ct, self.body, self.fluid)
+
+    @cached_property
+    def noise_hu(self) -> float:
+        """The grain of its soft tissue, from differences between neighbours."""
+        hu = self.ct.voxels[::4]
+        soft = np.abs(ndimage.uniform_filter(hu, (1, 5, 5)) - 50) < 40
+        return float(np.quantile(np.abs(hu - np.roll(hu, 2, axis=2))[soft], 0.3) / 0.545)
+
+    @cached_property
+    def back_rows(self) -> Array:
+        """For each column, the last row of the body."""
+        outline = self.body.any(axis=0)
+        return np.asarray((outline * np.arange(len(outline))[:, None]).max(axis=0))
+
+    def grafts(self) -> Iterator[Graft]:
+        """Its real effusions, ready to be transplanted."""
+        if self.fluid.any():
+            for side in self.sides:
+                fluid = side.view(self.fluid)
+                if fluid.sum() * self.ct.grid.voxel_ml >= SMALLEST_GRAFT_ML:
+                    yield Graft.lift(side, side.view(self.ct.voxels), fluid)
+
+    def variant(
+        self, source: Source, grafts: Sequence[Graft], rng: np.random.Generator
+    ) -> tuple[Array, Mask]:
+        """HU and fluid after adding findings of one kind to the sides that have no real fluid."""
+        hu, fluid = self.ct.voxels.copy(), self.fluid.copy()
+        if source is Source.REAL:
+            return hu, fluid
+        prone = source is Source.SIMULATED and not fluid.any() and rng.random() < 0.12
+        enhanced = rng.random() < 0.5
+        for side in self.sides:
+            if side.view(self.fluid).sum() * self.ct.grid.voxel_ml > 5:
+                continue
+            noise_hu = self.noise_hu * rng.uniform(0.6, 1.1)
+            painter = Painter(side, side.view(hu), side.view(fluid), rng, noise_hu, enhanced)
+            if source is Source.MIMICS:
+                _add_mimics(painter)
+            elif source is Source.TRANSPLANTED:
+                graft = grafts[rng.integers(len(grafts))]
+                inside_mm, texture_hu = graft.fitted(side, depth_scale=rng.uniform(0.7, 1.6))
+                painter.add_effusion(inside_mm, texture_hu=texture_hu)
+            elif rng.random() < 0.17:
+                painter.loculated_effusion()
+            else:
+                painter.free_effusion(prone=prone)
+        if rng.random() < 0.6:
+            _add_couch(hu, self.back_rows, rng)
+        return hu, fluid
+
+
+def _add_mimics(painter: Painter) -> None:
+    rng = painter.rng
+    if rng.random() < 0.3:
+        painter.fluid_outside_pleura()
+    if rng.random() < 0.25:
+        painter.free_effusion(prone=False)
+    if rng.random() < 0.45:
+        painter.consolidation()
+    for _ in range(rng.integers(1, 4)):
+        painter.mass()
+
+
+def _add_couch(hu: Array, back_rows: Array, rng: np.random.Generator) -> None:
+    """A curved, layered table top behind the patient."""
+    rows, columns = np.indices(hu.shape[1:])
+    top = back_rows.max() + rng.uniform(0, 3)
+    behind = rows - top + rng.uniform(0, 1.5e-3) * (columns - hu.shape[2] / 2) ** 2
+    foam_hu = np.where(behind > 0, rng.uniform(-1000, -800), -1000)
+    shell = (behind > 0) & (behind % rng.uniform(6, 25) < rng.uniform(1, 4))
+    couch_hu = ndimage.gaussian_filter(np.where(shell, rng.uniform(-400, 300), foam_hu), 0.6)
+    np.maximum(hu, np.where(rows > back_rows, couch_hu, -1000), out=hu)

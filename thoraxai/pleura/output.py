@@ -1,0 +1,42 @@
+"""A PleuraAI result as files."""
+
+from pathlib import Path
+from typing import Any
+
+from thoraxai.imaging.reading import Scan
+from thoraxai.imaging.windows import MEDIASTINAL
+from thoraxai.pleura.result import PleuraResult, table
+from thoraxai.reporting.case_folder import Report, write_case_folder
+from thoraxai.reporting.pictures import Picture, Plane, key_image
+
+METHOD = (
+    "Depth is the greatest thickness in an axial slice. The size grade follows Moy et al., "
+    "Chest 2013. Attenuation leaves out a 2 mm rim. Images are in a mediastinal window."
+)
+
+
+def write_pleura_result(folder: Path | str, scan: Scan, result: PleuraResult) -> dict[str, Any]:
+    """Write `result.json`, the two mask files and `report.html`, and return the first's contents."""
+    result_json = result.to_json() | {
+        "scan": scan.source,
+        "warnings": [*scan.warnings, *result.warnings],
+    }
+    report = Report("Pleural effusion", table(result_json), _pictures(scan, result), METHOD)
+    write_case_folder(Path(folder), result_json, result.segmentation, result.all_segments, report)
+    return result_json
+
+
+def _pictures(scan: Scan, result: PleuraResult) -> list[Picture]:
+    views = [
+        (plane, effusion.deepest_ras_mm, f"{side} side at its deepest, {plane.name.lower()}")
+        for side, effusion in (("Right", result.right), ("Left", result.left))
+        if effusion.deepest_ras_mm
+        for plane in (Plane.AXIAL, Plane.SAGITTAL)
+    ] or [
+        (plane, tuple(scan.volume.grid.corners_ras_mm.mean(axis=0)), f"Middle of the scan, {plane.name.lower()}")
+        for plane in (Plane.AXIAL, Plane.CORONAL)
+    ]
+    return [
+        key_image(scan.volume, result.segmentation, plane, point_ras_mm, MEDIASTINAL, caption)
+        for plane, point_ras_mm, caption in views
+    ]

@@ -1,0 +1,217 @@
+"""Training the cascade: the coarse network, then the fine one on the coarse one's masks."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import torch
+from rich.console import Console
+from rich.progress import track
+from torch import Tensor, nn
+from torch.nn import functional
+
+from thoraxai.files import replacing
+from thoraxai.imaging.volume import Array
+from thoraxai.learning.augmentation import rescanned, warped_patch
+from thoraxai.learning.losses import outline_loss
+from thoraxai.learning.torchscript import ScriptedNetwork
+from thoraxai.learning.trainer import Schedule, train
+from thoraxai.pleura.cascade import FINE_FROM_PROBABILITY, coarse_probability
+from thoraxai.pleura.examples import Chest, Source
+from thoraxai.pleura.networks import build_network
+from thoraxai.pleura.settings import CascadeSettings
+
+Item = TypeVar("Item")
+
+COARSE_BATCH = 4
+FINE_BATCH = 16
+FINE_VARIANTS = 1
+FINE_PATCH = (3, 64, 64)
+ONE = 1000
+"""Examples are stored as 16-bit integers, in which a probability of one is this."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a cascade is trained.
+
+    Attributes:
+        shares: How often each source of examples is drawn; one that is left out is not made.
+        variants: Examples made from each chest for each source other than the real scan.
+    """
+
+    coarse: Schedule = field(default=Schedule(steps=2400))
+    fine: Schedule = field(default=Schedule(steps=2400))
+    shares: Mapping[Source, float] = field(
+        default_factory=lambda: {
+            Source.REAL: 0.35,
+            Source.SIMULATED: 0.27,
+            Source.TRANSPLANTED: 0.13,
+            Source.MIMICS: 0.25,
+        }
+    )
+    variants: int = 3
+
+
+@dataclass(frozen=True, eq=False)
+class _Example:
+    """A file with the layers HU, fluid and (for the fine network) coarse probability."""
+
+    path: Path
+    number: int
+    variants: int
+    weight: float
+    focus_kji: Array
+
+    @property
+    def layers(self) -> Array:
+        return np.asarray(np.load(self.path, mmap_mode="r"))
+
+
+def train_cascade(
+    chests: Sequence[Chest],
+    settings: CascadeSettings,
+    recipe: Recipe,
+    *,
+    work_folder: Path,
+    device: torch.device,
+) -> dict[str, nn.Module]:
+    """Train both networks on `chests` alone, which are also the only donors of transplants.
+
+    Examples and checkpoints are kept in `work_folder` under names that follow from the chests
+    and the recipe, so the same call resumes, and another call never picks them up by mistake.
+    """
+    examples = _make_examples(chests, recipe, work_folder / "examples")
+    run = _digest(settings, recipe.coarse, [(one.path.name, one.weight) for one in examples])
+    folder = work_folder / run
+    coarse = train(
+        partial(build_network, "coarse", settings),
+        partial(_coarse_batch, examples, settings, device),
+        outline_loss,
+        recipe.coarse,
+        device=device,
+        checkpoint=folder / "coarse.safetensors",
+    )
+    outline = partial(coarse_probability, ScriptedNetwork.of(coarse, device), settings=settings, device=device)
+    # Outlining every example would take as long as training the fine network itself.
+    chosen = [one for one in examples if one.number < FINE_VARIANTS]
+    outlined = [_with_coarse_mask(one, outline, folder) for one in _tracked(chosen, "coarse masks")]
+    fine = train(
+        partial(build_network, "fine", settings),
+        partial(_fine_batch, outlined, device),
+        outline_loss,
+        recipe.fine,
+        device=device,
+        checkpoint=folder / f"fine-{_digest(recipe.fine)}.safetensors",
+    )
+    return {"coarse": coarse, "fine": fine}
+
+
+def _make_examples(chests: Sequence[Chest], recipe: Recipe, folder: Path) -> list[_Example]:
+    donors = [chest for chest in chests if chest.fluid.any()]
+    grafts = [graft for donor in donors for graft in donor.grafts()]
+    donated = _digest([donor.digest for donor in donors])
+    examples = []
+    for chest in _tracked(chests, "examples"):
+        for source, share in recipe.shares.items():
+            if source is Source.TRANSPLANTED and not grafts:
+                continue
+            count = 1 if source is Source.REAL else recipe.variants
+            weight = share / len(chests)
+            if source is Source.REAL and 0 < len(donors) < len(chests):
+                # Real effusions are the few and the precious ones.
+                weight = share * (0.75 / len(donors) if chest in donors else 0.25 / (len(chests) - len(donors)))
+            for number in range(count):
+                name = _digest(chest.digest, source, number, source is Source.TRANSPLANTED and donated)
+                path = folder / f"{name}.npy"
+                if not path.exists():
+                    hu, fluid = chest.variant(source, grafts, np.random.default_rng(int(name, 16)))
+                    _store(path, hu, fluid * ONE)
+                hu, fluid = np.load(path, mmap_mode="r")
+                found = (fluid > 0) | ((hu > -200) & (chest.ct.voxels < -600) & chest.body)
+                examples.append(_Example(path, number, count, weight / count, _spread(found)))
+    return examples
+
+
+def _with_coarse_mask(example: _Example, outline: Callable[[Array], Array], folder: Path) -> _Example:
+    path = folder / example.path.name
+    if not path.exists():
+        hu, fluid = example.layers
+        _store(path, hu, fluid, outline(hu.astype(np.float32)) * ONE)
+    _, fluid, coarse = np.load(path, mmap_mode="r")
+    # The fine network works on edges and on mistakes, not in the depth of a large effusion.
+    unsure = (coarse > FINE_FROM_PROBABILITY * ONE) & (coarse < 0.8 * ONE)
+    focus = _spread(unsure | ((fluid > 0) != (coarse > ONE / 2)))
+    weight = example.weight * example.variants * min(len(focus) / 500 + 0.05, 1)
+    return replace(example, path=path, weight=weight, focus_kji=focus)
+
+
+def _coarse_batch(
+    examples: list[_Example], settings: CascadeSettings, device: torch.device, rng: np.random.Generator
+) -> tuple[Tensor, Tensor]:
+    patches = _draw(examples, COARSE_BATCH, settings.window, 0.7, rng, device)
+    fluid = functional.avg_pool2d(patches[:, 1] / ONE, settings.coarse_stride)
+    return patches[:, :1], fluid[:, None]
+
+
+def _fine_batch(
+    examples: list[_Example], device: torch.device, rng: np.random.Generator
+) -> tuple[Tensor, Tensor]:
+    patches = _draw(examples, FINE_BATCH, FINE_PATCH, 0.97, rng, device)
+    # The coarse masks of training scans are too good, so they are shifted, swollen and faded.
+    coarse = torch.stack(
+        [
+            plane.roll(rng.integers(-1, 2, 2).tolist(), (0, 1)) ** np.exp(rng.normal(0, 0.4))
+            for plane in (patches[:, 2, 1] / ONE).clamp(0, 1)
+        ]
+    )
+    return torch.cat([patches[:, 0], coarse[:, None]], dim=1), patches[:, 1, 1:2] / ONE
+
+
+def _draw(
+    examples: list[_Example],
+    count: int,
+    shape: tuple[int, ...],
+    focused_share: float,
+    rng: np.random.Generator,
+    device: torch.device,
+) -> Tensor:
+    """(count, layer, K, J, I) patches, most of them around findings and the rest anywhere."""
+    weights = np.array([example.weight for example in examples])
+    patches = []
+    for index in rng.choice(len(examples), count, p=weights / weights.sum()):
+        example = examples[index]
+        layers = example.layers
+        size, half = np.array(layers.shape[1:]), np.array(shape) / 2
+        if len(example.focus_kji) and rng.random() < focused_share:
+            centre = rng.choice(example.focus_kji) + rng.uniform(-0.6, 0.6, 3) * half
+        else:
+            centre = rng.uniform(0, size)
+        inset = np.minimum(0.7 * half, size / 2) - 1
+        patch = warped_patch(layers, np.clip(centre, inset, size - 1 - inset), shape, rng, device)
+        patch[0] = rescanned(patch[0], rng)
+        patches.append(patch)
+    return torch.stack(patches)
+
+
+def _spread(mask: Array) -> Array:
+    """Up to about a thousand voxels from all over a mask."""
+    indices = np.flatnonzero(mask)
+    return np.transpose(np.unravel_index(indices[:: len(indices) // 1000 + 1], mask.shape))
+
+
+def _store(path: Path, *layers: Array) -> None:
+    with replacing(path) as scratch:
+        np.save(scratch, np.round(layers).astype(np.int16))
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
+
+
+def _tracked(items: Sequence[Item], title: str) -> Iterable[Item]:
+    return track(items, title, console=Console(stderr=True))

@@ -1,0 +1,52 @@
+"""The four files that a run leaves, the same for every task."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from thoraxai import RESEARCH_NOTICE, __version__
+from thoraxai.files import write_text
+from thoraxai.imaging.mask_files import write_label_image, write_segmentation
+from thoraxai.imaging.segments import Segmentation
+from thoraxai.reporting.pictures import Picture
+
+FILE_NAMES = ("labels.nii.gz", "segments.seg.nrrd", "report.html", "result.json")
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a task shows on its page. The first row of `table` is its header."""
+
+    title: str
+    table: Sequence[Sequence[str]]
+    pictures: Sequence[Picture]
+    method: str
+
+
+def write_case_folder(
+    folder: Path,
+    result_json: dict[str, Any],
+    final: Segmentation,
+    all_segments: Segmentation,
+    report: Report,
+) -> None:
+    """Write the files. `result.json` comes last, so it marks a folder that is complete."""
+    labels_path, segments_path, report_path, result_path = (folder / name for name in FILE_NAMES)
+    labels = final.to_label_image()
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader("thoraxai.reporting"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    page = pages.get_template("report.html").render(
+        report=report, result=result_json, notice=RESEARCH_NOTICE, version=__version__
+    )
+    result_path.unlink(missing_ok=True)
+    write_label_image(labels_path, labels)
+    write_segmentation(segments_path, all_segments)
+    write_text(report_path, page)
+    write_text(result_path, json.dumps(result_json, indent=2, allow_nan=False) + "\n")

@@ -1,0 +1,70 @@
+"""Key images: a slice in radiological orientation with the segments outlined."""
+
+import base64
+import io
+from dataclasses import dataclass
+from enum import Enum
+
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image, ImageDraw
+from scipy import ndimage
+
+from thoraxai.imaging.anatomy import AIR_HU, CT_RANGE_HU
+from thoraxai.imaging.resampling import covering_box, resample
+from thoraxai.imaging.segments import Segmentation
+from thoraxai.imaging.volume import Grid, Volume
+from thoraxai.imaging.windows import Window
+
+LONGER_SIDE_PIXELS = 560
+
+
+class Plane(Enum):
+    """The RAS directions that run down and across the picture, and its left edge's letter."""
+
+    AXIAL = ((0, -1, 0), (-1, 0, 0), "R")
+    CORONAL = ((0, 0, -1), (-1, 0, 0), "R")
+    SAGITTAL = ((0, 0, -1), (0, -1, 0), "A")
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A PNG as a data URL, so that a report is one file."""
+
+    url: str
+    caption: str
+
+
+def key_image(
+    ct: Volume,
+    segmentation: Segmentation,
+    plane: Plane,
+    through_ras_mm: ArrayLike,
+    window: Window,
+    caption: str,
+) -> Picture:
+    """Draw one plane through a point."""
+    down, across, edge_letter = plane.value
+    axes = np.array([np.cross(down, across), down, across], float)
+    corners_mm = ct.grid.corners_ras_mm @ axes.T
+    extent_mm = np.ptp(corners_mm, axis=0)[1:]
+    pixel_mm = extent_mm.max() / LONGER_SIDE_PIXELS
+    first_mm = [axes[0] @ np.asarray(through_ras_mm), *corners_mm.min(axis=0)[1:]]
+    grid = Grid.from_steps((1, *np.ceil(extent_mm / pixel_mm)), axes * pixel_mm, first_mm @ axes)
+
+    hu = resample(ct.crop(covering_box(ct.grid, grid)), grid, outside=AIR_HU, within=CT_RANGE_HU)
+    grey = np.clip((hu.voxels[0] - window.level_hu) / window.width_hu + 0.5, 0, 1) * 255
+    pixels = np.repeat(grey.astype(np.uint8)[..., None], 3, axis=2)
+    for segment in segmentation.segments:
+        if segment.voxel_count:
+            mask = ct.crop(segment.box).with_voxels(segment.mask)
+            inside = resample(mask, grid).voxels[0] >= 0.5
+            pixels[ndimage.binary_dilation(inside, iterations=2) & ~inside] = segment.label.color_rgb
+
+    image = Image.fromarray(pixels)
+    ImageDraw.Draw(image).text(
+        (6, image.height / 2), edge_letter, "white", anchor="lm", font_size=18, stroke_width=1, stroke_fill="black"
+    )
+    png = io.BytesIO()
+    image.save(png, "PNG", compress_level=3)
+    return Picture("data:image/png;base64," + base64.b64encode(png.getvalue()).decode(), caption)

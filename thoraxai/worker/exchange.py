@@ -1,0 +1,58 @@
+"""Passing arrays between processes: mapped files, named in the JSON that goes over the pipes."""
+
+import contextlib
+import uuid
+from dataclasses import astuple
+from pathlib import Path
+
+import numpy as np
+
+from thoraxai.imaging.segments import Label, Segment, Segmentation
+from thoraxai.imaging.volume import Array, Grid, Volume
+from thoraxai.tasks import Json
+
+
+def share_volume(volume: Volume, folder: Path) -> Json:
+    """Put a volume where another process can map it, until `release`."""
+    return {"file": _share(volume.voxels, folder), "matrix": volume.ijk_to_ras_mm.tolist()}
+
+
+def map_volume(shared: Json) -> Volume:
+    """A shared volume, read-only and without a copy."""
+    return Volume(np.asarray(np.load(shared["file"], mmap_mode="r")), np.array(shared["matrix"]))
+
+
+def release(shared: Json) -> None:
+    """Delete a shared array. Windows keeps one that is still mapped until the folder goes."""
+    with contextlib.suppress(PermissionError):
+        Path(shared["file"]).unlink(missing_ok=True)
+
+
+def share_segments(segmentation: Segmentation, folder: Path) -> list[Json]:
+    """Hand segments over to one call of `take_segments`."""
+    return [
+        {
+            "label": astuple(segment.label),
+            "box": [(int(side.start), int(side.stop)) for side in segment.box],
+            "file": _share(segment.mask, folder),
+        }
+        for segment in segmentation.segments
+    ]
+
+
+def take_segments(shared: list[Json], grid: Grid) -> Segmentation:
+    """Read shared segments and delete their files."""
+    segments = []
+    for entry in shared:
+        value, name, color_rgb, terminology = entry["label"]
+        label = Label(value, name, tuple(color_rgb), terminology)
+        box = tuple(slice(*side) for side in entry["box"])
+        segments.append(Segment(label, box, np.load(entry["file"])))
+        release(entry)
+    return Segmentation(grid, tuple(segments))
+
+
+def _share(array: Array, folder: Path) -> str:
+    path = folder / f"{uuid.uuid4().hex}.npy"
+    np.save(path, array)
+    return str(path)
