@@ -1,0 +1,1 @@
+"""Cases, readings and predictions, kept in a plain folder. The format is in docs/cohorts.md."""

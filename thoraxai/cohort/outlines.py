@@ -1,0 +1,15 @@
+"""The segmentation files of a cohort."""
+
+from pathlib import Path
+
+from thoraxai.imaging.image_files import ImageFile
+from thoraxai.imaging.mask_files import read_segmentation
+from thoraxai.imaging.segments import Segmentation
+from thoraxai.imaging.volume import Grid
+
+SUFFIX = ".seg.nrrd"
+
+
+def read_outline(path: Path, onto: Grid | None = None) -> Segmentation:
+    """A stored segmentation, on the given grid or else on its own."""
+    return read_segmentation(path, onto or ImageFile.open(path).header.grid)

@@ -1,0 +1,142 @@
+"""The cells of a CSV, TSV or Excel file, from its header row down."""
+
+import csv
+import io
+import json
+import re
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import date, time
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from thoraxai.errors import RefusalError
+from thoraxai.imaging.image_files import refusing_damage
+
+DELIMITERS = ",;\t|"
+HEADER_WITHIN_ROWS = 30
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
+TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
+
+PLAIN_NUMBER = re.compile(r"[-+]?((0|[1-9]\d{0,14})([.,]\d+)?|[.,]\d+)([eE][-+]\d\d?)?")
+GROUPED_NUMBER = re.compile(
+    r"[-+]?[1-9]\d{0,2}(?P<group>[.,' \xa0\u202f])\d{3}((?P=group)\d{3})*((?!(?P=group))[.,]\d+)?"
+)
+
+
+@dataclass(frozen=True)
+class Cell:
+    """What a cell shows, and its number if the file itself says that it is one."""
+
+    text: str
+    number: float | None = None
+
+
+Rows = list[list[Cell]]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """The titles of the columns, and the rows that are not empty by their number in the file."""
+
+    header: list[str]
+    rows: dict[int, list[Cell]]
+    delimiter: str
+
+    def number(self, cell: Cell) -> float | None:
+        """The number in a cell, with a decimal point or comma; None for text and for 007."""
+        if cell.number is not None:
+            return cell.number
+        text = cell.text.replace("\N{MINUS SIGN}", "-")
+        grouped = GROUPED_NUMBER.fullmatch(text)
+        if not PLAIN_NUMBER.fullmatch(text):
+            return float(text.replace(grouped["group"], "").replace(",", ".")) if grouped else None
+        if grouped and self._decimal_marks != {grouped["group"]}:
+            raise RefusalError(
+                f"'{text}' may have decimals or thousands. "
+                f"Write {text}0 or {text.replace(grouped['group'], '')}."
+            )
+        return float(text.replace(",", "."))
+
+    @cached_property
+    def _decimal_marks(self) -> set[str]:
+        """Those that the sheet's unmistakable numbers have."""
+        texts = (cell.text for row in self.rows.values() for cell in row if cell.number is None)
+        clear = (t for t in texts if PLAIN_NUMBER.fullmatch(t) and not GROUPED_NUMBER.fullmatch(t))
+        marks = {mark for text in clear for mark in ".," if mark in text}
+        return marks or ({"."} if self.delimiter == "," else set())
+
+
+def read_sheet(path: Path, header_score: Callable[[list[str]], int]) -> Sheet:
+    """Read a file, taking as its header the row that scores highest, and above zero."""
+    if not path.is_file():
+        raise RefusalError(f"{path} does not exist. Check its path.")
+    if path.suffix.lower() not in (*WORKBOOK_SUFFIXES, *TEXT_SUFFIXES):
+        raise RefusalError(f"{path.name} is not a sheet that can be read. Save it as .xlsx or CSV.")
+    is_workbook = path.suffix.lower() in WORKBOOK_SUFFIXES
+    with refusing_damage("The sheet"):
+        tables = dict(_worksheets(path) if is_workbook else _splittings(path))
+    headers = {}
+    for name, rows in tables.items():
+        scores = [header_score([cell.text for cell in row]) for row in rows[:HEADER_WITHIN_ROWS]]
+        if any(scores):
+            headers[name] = (max(scores), scores.index(max(scores)))
+    if not headers:
+        raise RefusalError(f"{path.name} has no column of scans. Give that one the title 'image'.")
+    if is_workbook and len(headers) > 1:
+        raise RefusalError(f"The worksheets {', '.join(headers)} all list scans. Keep only one.")
+    name = max(headers, key=lambda one: headers[one][0])
+    header, *body = tables[name][headers[name][1] :]
+    numbered = enumerate(body, start=headers[name][1] + 2)
+    return Sheet(
+        header=[cell.text for cell in header],
+        rows={number: row for number, row in numbered if any(cell.text for cell in row)},
+        delimiter="" if is_workbook else name,
+    )
+
+
+def _splittings(path: Path) -> Iterator[tuple[str, Rows]]:
+    """The file as each delimiter divides it."""
+    content = path.read_bytes()
+    try:
+        text = content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError as error:
+        raise RefusalError(f"{path.name} is not in UTF-8. Save it as CSV UTF-8.") from error
+    for delimiter in DELIMITERS:
+        rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+        yield delimiter, [[Cell(field.strip()) for field in row] for row in rows]
+
+
+def _worksheets(path: Path) -> Iterator[tuple[str, Rows]]:
+    try:
+        import openpyxl
+    except ImportError as error:
+        raise RefusalError("Excel files need the openpyxl package. Or save as CSV.") from error
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # Styles that it drops.
+        values, formulas = (openpyxl.load_workbook(path, data_only=only) for only in (True, False))
+    for sheet in values.worksheets:
+        if sheet.sheet_state == "visible":
+            rows = sheet.iter_rows(min_row=1, min_col=1)
+            written = formulas[sheet.title]
+            yield sheet.title, [[_shown(cell, written) for cell in row] for row in rows]
+
+
+def _shown(cell: Any, formulas: Any) -> Cell:
+    value = cell.value
+    if value is None:
+        if cell.data_type == "n" and formulas[cell.coordinate].data_type == "f":
+            raise RefusalError(
+                f"The formula in cell {cell.coordinate} has no value yet. "
+                "Open the workbook in a spreadsheet program and save it."
+            )
+        return Cell("")
+    if isinstance(value, date | time):
+        return Cell(value.isoformat().removesuffix("T00:00:00"))
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return Cell(str(value).strip())
+    if re.fullmatch("00+", cell.number_format) and value == int(value):
+        padded = f"{int(value):0{len(cell.number_format)}}"
+        return Cell(padded, None if padded.startswith("0") else float(value))
+    return Cell(f"{value:.15g}", float(value))

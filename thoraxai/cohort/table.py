@@ -1,0 +1,129 @@
+"""A cohort as one tidy table, with a row for each case and reader."""
+
+import csv
+import io
+from collections.abc import Iterator
+from pathlib import Path
+
+from thoraxai.cohort.agreement import outline_origin
+from thoraxai.cohort.cases import CLINICAL_PREFIX, SCAN_SUFFIXES, Case
+from thoraxai.cohort.folder import Cohort
+from thoraxai.cohort.reader import Reader
+from thoraxai.cohort.readings import Reading, Status
+from thoraxai.cohort.sheets import IDENTIFYING_HEADER
+from thoraxai.cohort.storage import Json
+from thoraxai.cohort.vocabulary import STANDARD_COLUMNS, plain
+from thoraxai.errors import RefusalError
+from thoraxai.files import write_text
+
+FIXED_COLUMNS = (
+    *("case", "patient", "diagnosis", "basis", *STANDARD_COLUMNS),
+    *("reader", "status", "flagged", "call", "call_at", "blind_call", "blind_call_at"),
+    *("outline", "started_from", "boxes", "seconds_spent", "saved_at"),
+    *("model", "model_checksum", "predicted_at", "model_found"),
+)
+FORMULA_STARTS = tuple("=+-@")
+
+
+def cohort_table(cohort: Cohort) -> list[Json]:
+    """The rows. A case that nobody has begun has one, without a reader."""
+    readers = Reader.all_of(cohort)
+    rows = []
+    for case in cohort.cases:
+        readings = []
+        for reader in readers:
+            with cohort.noting_damage():
+                readings.append(reader.reading(case.id))
+        begun = [_reading_cells(reading) for reading in readings if reading.version]
+        shared = _case_cells(cohort, case) | _model_cells(cohort, case)
+        rows += [shared | cells for cells in begun or [{"status": Status.UNREAD}]]
+    return rows
+
+
+def export_table(cohort: Cohort, path: Path | str) -> int:
+    """Write the table as CSV, and return the number of rows."""
+    rows = cohort_table(cohort)
+    others = sorted({column for row in rows for column in row}.difference(FIXED_COLUMNS))
+    text = io.StringIO()
+    writer = csv.DictWriter(text, [*FIXED_COLUMNS, *others], lineterminator="\n")
+    writer.writerow({column: spreadsheet_safe(column) for column in writer.fieldnames})
+    writer.writerows(
+        {column: spreadsheet_safe(cell) for column, cell in row.items()} for row in rows
+    )
+    try:
+        # Excel needs the mark to read UTF-8.
+        write_text(Path(path), "\N{BYTE ORDER MARK}" + text.getvalue())
+    except OSError as error:
+        raise RefusalError(f"{path} cannot be written: {error.strerror}.") from error
+    return len(rows)
+
+
+def spreadsheet_safe(cell: object) -> object:
+    """A cell that no spreadsheet takes for a formula, even one that splits at semicolons."""
+    if isinstance(cell, float) and cell.is_integer():
+        return int(cell)
+    if not isinstance(cell, str):
+        return cell
+    parts = " ".join(cell.split()).split(";")
+    return ";".join(
+        f"'{part}" if part.lstrip(' "').startswith(FORMULA_STARTS) else part for part in parts
+    )
+
+
+def _case_cells(cohort: Cohort, case: Case) -> Json:
+    cells: Json = {
+        "case": case.id,
+        "patient": case.patient_id and cohort.pseudonym(case.patient_id),
+        "diagnosis": case.diagnosis and case.diagnosis.value,
+        "basis": case.diagnosis and case.diagnosis.basis,
+    }
+    for column, value in case.clinical.items():
+        if column in STANDARD_COLUMNS:
+            cells[column] = value
+        elif not IDENTIFYING_HEADER.search(plain(column)) and not _is_path(str(value)):
+            cells[CLINICAL_PREFIX + column] = value
+    return cells
+
+
+def _is_path(text: str) -> bool:
+    return "\\" in text or text.startswith(("/", "~/")) or text.lower().endswith(SCAN_SUFFIXES)
+
+
+def _reading_cells(reading: Reading) -> Json:
+    cells = {
+        "reader": reading.reader,
+        "status": reading.status,
+        "flagged": reading.flagged,
+        "outline": reading.outline and outline_origin(reading),
+        "started_from": reading.started_from and reading.started_from.name,
+        "boxes": len(reading.boxes),
+        "seconds_spent": round(reading.seconds_spent, 1),
+        "saved_at": reading.saved_at and reading.saved_at.isoformat(),
+        **dict(_leaves("form", reading.form)),
+    }
+    for column, call in (("call", reading.call), ("blind_call", reading.blind_call)):
+        if call:
+            cells |= {column: call.value, f"{column}_at": call.made_at.isoformat()}
+    return cells
+
+
+def _model_cells(cohort: Cohort, case: Case) -> Json:
+    prediction = cohort.prediction(case.id)
+    if prediction is None:
+        return {}
+    return {
+        "model": prediction.model.name,
+        "model_checksum": prediction.model.checksum,
+        "predicted_at": prediction.made_at.isoformat(),
+        "model_found": prediction.found,
+        **dict(_leaves("model", prediction.result)),
+    }
+
+
+def _leaves(prefix: str, value: object) -> Iterator[tuple[str, object]]:
+    """The single values inside JSON objects, each under its dotted name."""
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _leaves(f"{prefix}.{key}", inner)
+    elif isinstance(value, str | int | float) and not _is_path(str(value)):
+        yield prefix, value
