@@ -1,4 +1,3 @@
-import json
 import os
 import shutil
 import time
@@ -15,7 +14,7 @@ from thoraxai.cohort.folder import Cohort
 from thoraxai.cohort.predictions import Model
 from thoraxai.cohort.reader import Place, Reader
 from thoraxai.cohort.readings import Call, Progress, Reading, RoiBox, Status
-from thoraxai.cohort.storage import DamagedRecordError, folder_name
+from thoraxai.cohort.storage import DamagedRecordError, folder_name, write_record
 from thoraxai.cohort.vocabulary import Diagnosis
 from thoraxai.errors import RefusalError
 from thoraxai.imaging.mask_files import write_label_image
@@ -238,12 +237,64 @@ def test_damaged_records_are_reported_and_left_alone(cohort, anna, scan):
     assert list(files(cohort).values()).count(b"[1, 2") == len(damaged)
 
 
+def test_format_one_opens(tmp_path):
+    """Users have these files. Whatever changes in the code, they must not need changing here."""
+    at, key, model = "2027-01-02T08:00:00+00:00", "a-0123", {"name": "cascade", "checksum": "abc"}
+    call = {"value": "benign", "blind": True, "made_at": at}
+    box = {"name": "b", "center_ras_mm": [1, 2, 3], "size_mm": [4, 5, 6]}
+    readings = f"readers/anna-c883df98d172785b/{key}"
+    records = {
+        "cohort.json": {"format_version": 1, "task": "pleura"},
+        "private/salt.json": {"salt": "00"},
+        "cases/000001-00000000.json": {
+            "cohort_folder": "/old",
+            "cases": [{"key": key, "id": "a", "image": "a.nii", "facts": {"patient_id": "P1"}}],
+        },
+        "edits/000001-00000000.json": {"by": "B", "at": at, "changes": {key: {"clinical.age": 6}}},
+        f"predictions/{key}/000001-00000000.json": {
+            "model": model,
+            "made_at": at,
+            "scan": {"stamp": "0", "content": "0"},
+            "found": True,
+            "has_extra": False,
+            "result": {},
+        },
+        f"{readings}/current.000002-00000000.done.flagged": {},
+        f"{readings}/000002-00000000.json": {
+            "status": "done",
+            "flagged": True,
+            "form": {},
+            "note": "",
+            "seconds_spent": 1,
+            "boxes": [box | {"axes_ras": np.eye(3).tolist()}],
+            "call": call,
+            "blind_call": call,
+            "model_seen": True,
+            "started_from": model,
+            "reader": "Anna",
+            "saved_at": at,
+            "version": "000002-00000000",
+            "outline": None,
+            "blind_outline": None,
+            "earlier": {},
+            "displaced": False,
+        },
+    }
+    for name, record in records.items():
+        write_record(tmp_path / name, record)
+    cohort = Cohort.open(tmp_path)
+    reading = Reader(cohort, "Anna").reading("a")
+    assert cohort.cases == (Case("a", tmp_path / "a.nii", patient_id="P1", clinical={"age": 6}),)
+    assert cohort.pseudonym("P1") == "patient-5e3c428b7a8ddcb2"
+    assert cohort.prediction("a").model == reading.started_from == MODEL
+    assert reading.boxes == (RoiBox("b", (1, 2, 3), (4, 5, 6)),)
+
+
 def test_five_thousand_cases_with_readings_open_quickly(tmp_path):
     folder = Cohort.create(tmp_path, "pleura").folder
     cases = [{"key": f"k{n}", "id": str(n), "image": f"../{n}.nii"} for n in range(5000)]
-    (folder / "cases").mkdir()
     batch = {"cohort_folder": str(folder), "cases": cases}
-    (folder / "cases" / "000001-00000000.json").write_text(json.dumps(batch))
+    write_record(folder / "cases/000001-00000000.json", batch)
     for case in cases:
         readings = folder / "readers" / folder_name("Anna") / case["key"]
         readings.mkdir(parents=True)

@@ -30,7 +30,7 @@ def add(
     from thoraxai.cohort.sheets import cases_from_sheet
 
     task = task or (Cohort.open(folder).task if Cohort.exists(folder) else Task.PLEURA)
-    cases = cases_from_folder(source) if source.is_dir() else cases_from_sheet(source, task)
+    cases = (cases_from_folder if source.is_dir() else cases_from_sheet)(source, task)
     cohort = Cohort.create(folder, task)
     added = cohort.add(cases)
     typer.echo(f"Added {len(added.case_ids)}; the cohort now has {len(cohort.cases)}.")

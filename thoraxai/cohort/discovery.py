@@ -12,6 +12,7 @@ from thoraxai.cohort.cases import Case, scan_name
 from thoraxai.cohort.folder import COHORT_FILE, PREDICTIONS_FOLDER
 from thoraxai.cohort.reader import READERS_FOLDER
 from thoraxai.cohort.scans import first_series
+from thoraxai.cohort.vocabulary import VOCABULARIES, Task
 from thoraxai.errors import RefusalError
 from thoraxai.imaging.dicom.files import File
 from thoraxai.imaging.image_files import format_of
@@ -22,10 +23,11 @@ SCAN_WORD = re.compile(r"(ct|image|img|scan|volume|dicom)s?(tr|ts)?")
 NNUNET_CHANNEL = "_0000"
 
 
-def cases_from_folder(folder: Path | str) -> list[Case]:
+def cases_from_folder(folder: Path | str, task: Task | str) -> list[Case]:
     """A case for each image file, zip and DICOM study under a folder, in natural order.
 
-    A mask is not a case. If it is the only one named after a scan, it is that case's mask.
+    A mask is not a case. It is its scan's starting mask, unless its name says that it shows
+    something other than the task's finding, or a second mask fits as well.
     """
     root = Path(folder).resolve()
     if not root.is_dir():
@@ -54,8 +56,10 @@ def cases_from_folder(folder: Path | str) -> list[Case]:
         case_id, subject = _case_id(scan, root), _subject(scan, root)
         if ids[case_id] > 1:
             case_id = scan.relative_to(root).as_posix()
-        paired = subjects[subject] == len(masks[subject]) == 1
-        cases.append(Case(case_id, scan, mask=masks[subject][0] if paired else None))
+        wanted = {*subject, *VOCABULARIES[Task(task)].mask_words}
+        fitting = [mask for mask in masks[subject] if wanted.issuperset(_subject(mask, root))]
+        paired = subjects[subject] == len(fitting) == 1
+        cases.append(Case(case_id, scan, mask=fitting[0] if paired else None))
     return sorted(cases, key=lambda case: _natural_order(case.id))
 
 

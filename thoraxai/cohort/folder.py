@@ -128,9 +128,10 @@ class Cohort:
 
     def predictions(self, case_id: str) -> Iterator[Prediction]:
         """Every prediction for a case, newest first."""
-        for path in reversed(storage.log_entries(self._predictions_folder(case_id))):
+        folder = self._predictions_folder(case_id)
+        for name in reversed(storage.log_entries(folder)):
             with self.noting_damage():
-                yield read_prediction(path)
+                yield read_prediction(folder / name)
 
     def save_prediction(
         self,

@@ -1,9 +1,13 @@
 """The segmentation files of a cohort."""
 
+import errno
+import zlib
+from contextlib import suppress
 from pathlib import Path
 
+from thoraxai.cohort.storage import saving
 from thoraxai.imaging.image_files import ImageFile
-from thoraxai.imaging.mask_files import read_segmentation
+from thoraxai.imaging.mask_files import read_segmentation, write_segmentation
 from thoraxai.imaging.segments import Segmentation
 from thoraxai.imaging.volume import Grid
 
@@ -13,3 +17,17 @@ SUFFIX = ".seg.nrrd"
 def read_outline(path: Path, onto: Grid | None = None) -> Segmentation:
     """A stored segmentation, on the given grid or else on its own."""
     return read_segmentation(path, onto or ImageFile.open(path).header.grid)
+
+
+def write_outline(path: Path, segmentation: Segmentation) -> None:
+    """Write a segmentation under a new name, and make sure that all of it is there."""
+    with saving():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()  # Unlike ITK, this says why a folder cannot be written to.
+        write_segmentation(path, segmentation)
+        # ITK does not notice a disk that fills up during the last few kilobytes.
+        inflater = zlib.decompressobj(zlib.MAX_WBITS | 16)
+        with suppress(FileNotFoundError):  # A window that saved first has tidied it away.
+            inflater.decompress(path.read_bytes().partition(b"\n\n")[2])
+            if not inflater.eof:
+                raise OSError(errno.ENOSPC, "cut short")

@@ -8,7 +8,6 @@ from thoraxai.cohort import outlines
 from thoraxai.cohort.cases import Case
 from thoraxai.cohort.scans import Fingerprint
 from thoraxai.cohort.storage import Json, next_log_entry, now, reading_record, write_record
-from thoraxai.imaging.mask_files import write_segmentation
 from thoraxai.imaging.segments import Segment, Segmentation
 from thoraxai.imaging.volume import Grid
 
@@ -84,9 +83,11 @@ def write_prediction(
 ) -> Prediction:
     """Add a prediction. Its record comes last, so that nobody finds it without its segments."""
     path = next_log_entry(folder)
-    write_segmentation(path.with_suffix(outlines.SUFFIX), segmentation)
+    outlines.write_outline(path.with_suffix(outlines.SUFFIX), segmentation)
     if extra:
-        write_segmentation(path.with_suffix(EXTRA_SUFFIX), Segmentation(segmentation.grid, extra))
+        outlines.write_outline(
+            path.with_suffix(EXTRA_SUFFIX), Segmentation(segmentation.grid, extra)
+        )
     record = {
         "model": asdict(model),
         "made_at": now(),

@@ -45,17 +45,18 @@ class Register:
         self._noting_damage = noting_damage
         self._keys_by_given_id: dict[str, list[str]] = defaultdict(list)
         self._edits: dict[str, dict[str, list[Edit]]] = defaultdict(dict)
-        self._loaded: set[Path] = set()
+        self._loaded: set[tuple[str, str]] = set()
         self.refresh()
 
     def refresh(self) -> None:
         """Read the entries that are new in the logs."""
         for log, load in (("cases", self._load_cases), ("edits", self._load_edits)):
-            for path in log_entries(self._folder / log):
-                if path not in self._loaded:
-                    with self._noting_damage(), reading_record(path) as record:
-                        load(record, path.name)
-                        self._loaded.add(path)
+            folder = self._folder / log
+            for name in log_entries(folder):
+                if (log, name) not in self._loaded:
+                    with self._noting_damage(), reading_record(folder / name) as record:
+                        load(record, name)
+                        self._loaded.add((log, name))
 
     def edits(self, key: str) -> list[Edit]:
         """The entries made for a case, oldest first."""

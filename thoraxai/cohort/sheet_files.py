@@ -16,10 +16,14 @@ from thoraxai.errors import RefusalError
 from thoraxai.imaging.image_files import refusing_damage
 
 DELIMITERS = ",;\t|"
+END_OF_TEXT = "\N{END OF TEXT}"
+"""Added as a last row, which an open quotation mark swallows with all the others."""
 HEADER_WITHIN_ROWS = 30
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 
+TO_ASCII = {ord("\N{MINUS SIGN}"): "-"} | {0xFEE0 + ord(one): one for one in "0123456789.,+-"}
+"""The minus sign, and the full-width forms that Chinese and Japanese keyboards type."""
 PLAIN_NUMBER = re.compile(r"[-+]?((0|[1-9]\d{0,14})([.,]\d+)?|[.,]\d+)([eE][-+]\d\d?)?")
 GROUPED_NUMBER = re.compile(
     r"[-+]?[1-9]\d{0,2}(?P<group>[.,' \xa0\u202f])\d{3}((?P=group)\d{3})*((?!(?P=group))[.,]\d+)?"
@@ -49,7 +53,7 @@ class Sheet:
         """The number in a cell, with a decimal point or comma; None for text and for 007."""
         if cell.number is not None:
             return cell.number
-        text = cell.text.replace("\N{MINUS SIGN}", "-")
+        text = cell.text.translate(TO_ASCII)
         grouped = GROUPED_NUMBER.fullmatch(text)
         if not PLAIN_NUMBER.fullmatch(text):
             return float(text.replace(grouped["group"], "").replace(",", ".")) if grouped else None
@@ -88,6 +92,8 @@ def read_sheet(path: Path, header_score: Callable[[list[str]], int]) -> Sheet:
     if is_workbook and len(headers) > 1:
         raise RefusalError(f"The worksheets {', '.join(headers)} all list scans. Keep only one.")
     name = max(headers, key=lambda one: headers[one][0])
+    if not is_workbook and tables[name].pop() != [Cell(END_OF_TEXT)]:
+        raise RefusalError(f"A quotation mark in row {len(tables[name]) + 1} is never closed.")
     header, *body = tables[name][headers[name][1] :]
     numbered = enumerate(body, start=headers[name][1] + 2)
     return Sheet(
@@ -105,7 +111,8 @@ def _splittings(path: Path) -> Iterator[tuple[str, Rows]]:
     except UnicodeDecodeError as error:
         raise RefusalError(f"{path.name} is not in UTF-8. Save it as CSV UTF-8.") from error
     for delimiter in DELIMITERS:
-        rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+        lines = io.StringIO(f"{text}\n{END_OF_TEXT}", newline="")
+        rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         yield delimiter, [[Cell(field.strip()) for field in row] for row in rows]
 
 

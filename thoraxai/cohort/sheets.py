@@ -187,7 +187,7 @@ class _Row:
             if name == "age":
                 cell = Cell(AGE_UNIT.sub("", cell.text), cell.number)
             number = self._sheet.number(cell)
-            return clinical_value(name, cell.text if number is None else number)
+            return clinical_value(name, " ".join(cell.text.split()) if number is None else number)
 
     def _diagnosis(self) -> Diagnosis | None:
         text, basis = self._code("diagnosis"), self._text("basis")

@@ -62,10 +62,10 @@ def names_in(folder: Path | str) -> list[str]:
         raise RefusalError(f"The cohort's folder cannot be read: {error.strerror}.") from error
 
 
-def log_entries(folder: Path) -> list[Path]:
-    """The numbered records in a folder, oldest first."""
+def log_entries(folder: Path) -> list[str]:
+    """The names of the numbered records in a folder, oldest first."""
     names = [name for name in names_in(folder) if NUMBERED.match(name) and name.endswith(".json")]
-    return [folder / name for name in sorted(names)]
+    return sorted(names)
 
 
 def next_log_entry(folder: Path) -> Path:

@@ -24,7 +24,6 @@ from thoraxai.cohort.storage import (
     write_record,
 )
 from thoraxai.errors import RefusalError
-from thoraxai.imaging.mask_files import write_segmentation
 from thoraxai.imaging.segments import Segmentation
 
 MARKER = re.compile(
@@ -65,7 +64,7 @@ def commit(folder: Path, reading: Reading, segmentation: Segmentation | None) ->
         outline = None
         if segmentation is not None:
             outline = version + outlines.SUFFIX
-            write_segmentation(folder / outline, segmentation)
+            outlines.write_outline(folder / outline, segmentation)
         saved = reading.following(latest, version, outline)
         write_record(folder / f"{version}.json", saved.to_json())
         flag = ".flagged" if saved.flagged else ""

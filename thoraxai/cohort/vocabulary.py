@@ -71,6 +71,7 @@ class Vocabulary:
         diagnoses: What a case may be confirmed to be.
         bases: For each diagnosis, what can confirm it.
         headers: Titles of a sheet's diagnosis column that are special to the task.
+        mask_words: What the name of a mask file may call the task's finding.
         benign_causes: Bases that a sheet may give in place of the diagnosis "benign".
     """
 
@@ -78,6 +79,7 @@ class Vocabulary:
     diagnoses: Terms
     bases: Mapping[str, tuple[str, ...]]
     headers: str
+    mask_words: tuple[str, ...]
     benign_causes: tuple[str, ...] = ()
 
     def check(self, diagnosis: Diagnosis, *, basis_needed: bool) -> None:
@@ -130,6 +132,7 @@ VOCABULARIES = {
             "malignant": ("cytology", "biopsy", "histology"),
         },
         headers="malignant, malignancy, MPE",
+        mask_words=("effusion", "effusions", "pleural", "fluid"),
         benign_causes=_EFFUSION_CAUSES,
     ),
     Task.THYMOMA: Vocabulary(
@@ -137,6 +140,7 @@ VOCABULARIES = {
         diagnoses=Terms(_STAGES),
         bases=dict.fromkeys(_STAGES, ("resection", "histology")),
         headers="stage, Masaoka, Masaoka stage, Masaoka-Koga, Masaoka-Koga stage, MK stage",
+        mask_words=("thymoma", "tumour", "tumor", "mass", "lesion"),
     ),
     Task.NODULE: Vocabulary(
         calls=(NO_FINDING, "benign", "malignant"),
@@ -146,6 +150,7 @@ VOCABULARIES = {
             "malignant": ("cytology", "biopsy", "resection", "histology"),
         },
         headers="malignant, malignancy, cancer",
+        mask_words=("nodule", "nodules", "tumour", "tumor", "lesion"),
     ),
 }
 

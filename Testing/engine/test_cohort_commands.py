@@ -1,0 +1,60 @@
+import csv
+
+import pytest
+from builders.small_scans import small_chest
+from builders.small_segmentations import nodule_with_core
+from typer.testing import CliRunner
+
+from thoraxai.cli.cohort import app
+from thoraxai.cohort.folder import Cohort
+from thoraxai.cohort.predictions import Model
+from thoraxai.cohort.reader import Reader
+from thoraxai.cohort.readings import Call, Reading, Status
+from thoraxai.imaging.mask_files import write_label_image
+
+SHEET = """case,image,MRN,diagnosis,remark,change,plain scan
+=1+1,a.nii,48151623,MPE,x;@SUM(A1),-2.5,D:\\Roe\\plain.nii
+gone,b.nii,,,,,
+"""
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).output
+
+
+@pytest.fixture
+def folder(tmp_path):
+    write_label_image(tmp_path / "a.nii", small_chest())
+    (tmp_path / "cases.csv").write_text(SHEET)
+    output = run("add", tmp_path / "cohort", tmp_path / "cases.csv")
+    assert "Added 2" in output
+    assert "gone cannot be read: The scan does not exist" in output
+    cohort, segments = Cohort.open(tmp_path / "cohort"), nodule_with_core(small_chest().grid)
+    cohort.save_prediction("=1+1", segments, {"right": {"volume_ml": 7.5}}, Model("cascade", "0"))
+    reading = Reading(Status.DONE, True, note="Jane Roe", call=Call("benign", blind=True))
+    Reader(cohort, "Anna").save("=1+1", reading, segments)
+    return cohort.folder
+
+
+def test_list_shows_each_readers_status(folder):
+    assert [line.split() for line in run("list", folder).splitlines()] == [
+        ["case", "scan", "diagnosis", "model", "Anna"],
+        ["=1+1", "readable", "malignant", "cascade", "done,", "flagged"],
+        ["gone", "unreadable", "-", "-", "unread"],
+    ]
+
+
+def test_export_has_no_identifiers_paths_or_formulas(folder, tmp_path):
+    run("export", folder, "--out", tmp_path / "table.csv")
+    text = (tmp_path / "table.csv").read_text(encoding="utf-8-sig")
+    assert not any(secret in text for secret in ("48151623", "Roe", ".nii"))
+    read, unread = csv.DictReader(text.splitlines())
+    assert (read["case"], read["clinical.remark"]) == ("'=1+1", "x;'@SUM(A1)")
+    assert (read["clinical.change"], read["model.right.volume_ml"]) == ("-2.5", "7.5")
+    assert (read["blind_call"], unread["status"], unread["diagnosis"]) == ("benign", "unread", "")
+
+
+def test_agreement_says_when_kappa_is_undefined(folder):
+    output = run("agreement", folder, "--cases")
+    assert "Kappa of presence: undefined" in output
+    assert "=1+1: 1.000, drawn blind" in output
