@@ -67,7 +67,9 @@ def suitable_torch(platform: str, gpu: NvidiaGpu | None) -> TorchBuild:
         else:
             return suitable_torch(platform, None)
         return TorchBuild(f"PyTorch for the {gpu.name} (about 3 GB)", INDEX + cuda)
-    return TorchBuild("PyTorch for the CPU (about 200 MB)", None if platform == "win32" else INDEX + "cpu")
+    return TorchBuild(
+        "PyTorch for the CPU (about 200 MB)", None if platform == "win32" else INDEX + "cpu"
+    )
 
 
 if __name__ == "__main__":

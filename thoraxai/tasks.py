@@ -18,8 +18,12 @@ class Result(Protocol):
     """What a task found in one scan."""
 
     @property
+    def segmentation(self) -> Segmentation:
+        """The final segments."""
+
+    @property
     def all_segments(self) -> Segmentation:
-        """The final segments, and any that only show the way there."""
+        """The final segments, then any that only show the way there."""
 
     def to_json(self) -> Json:
         """The contents of `result.json`."""

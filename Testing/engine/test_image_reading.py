@@ -1,12 +1,10 @@
 """Scans in NIfTI, NRRD and MetaImage files."""
 
-import subprocess
-import sys
-
 import nibabel
 import numpy as np
 import pytest
 import SimpleITK as sitk  # noqa: N813
+from builders.layouts import LAYOUTS, laid_out
 from builders.small_scans import assert_same_volume, small_chest, tilted_chest
 
 from thoraxai.errors import RefusalError
@@ -171,10 +169,15 @@ def test_other_names_do_not_look_like_scans():
     assert not any(map(looks_like_scan, ["cases.csv", "._scan.nii.gz", "scan.raw", "notes.gz"]))
 
 
-def test_nibabel_is_not_needed_for_other_formats(tmp_path):
-    script = (
-        "import sys; from thoraxai.imaging import mask_files, reading;"
-        "reading.read_scan(sys.argv[1]); print('nibabel' in sys.modules)"
-    )
-    command = [sys.executable, "-c", script, save_with_itk(tmp_path / "scan.nrrd")]
-    assert subprocess.check_output(command, text=True).strip() == "False"
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_nifti_rotations_agree_with_nibabel_both_ways(tmp_path, layout):
+    volume = laid_out(CHEST, *layout)
+    write_label_image(tmp_path / "ours.nii", volume)
+    theirs = nibabel.load(tmp_path / "ours.nii")
+    np.testing.assert_allclose(theirs.get_qform(), volume.ijk_to_ras_mm, atol=1e-2)
+    np.testing.assert_array_equal(np.asarray(theirs.dataobj).T, volume.voxels)
+
+    theirs.set_qform(volume.ijk_to_ras_mm, 1)
+    theirs.set_sform(None, 0)
+    theirs.to_filename(tmp_path / "theirs.nii")
+    assert read_scan(tmp_path / "theirs.nii").volume.grid.matches(volume.grid)

@@ -1,8 +1,5 @@
 """The segmentation files of a cohort."""
 
-import errno
-import zlib
-from contextlib import suppress
 from pathlib import Path
 
 from thoraxai.cohort.storage import saving
@@ -20,14 +17,8 @@ def read_outline(path: Path, onto: Grid | None = None) -> Segmentation:
 
 
 def write_outline(path: Path, segmentation: Segmentation) -> None:
-    """Write a segmentation under a new name, and make sure that all of it is there."""
+    """Write a segmentation under a new name."""
     with saving():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()  # Unlike ITK, this says why a folder cannot be written to.
         write_segmentation(path, segmentation)
-        # ITK does not notice a disk that fills up during the last few kilobytes.
-        inflater = zlib.decompressobj(zlib.MAX_WBITS | 16)
-        with suppress(FileNotFoundError):  # A window that saved first has tidied it away.
-            inflater.decompress(path.read_bytes().partition(b"\n\n")[2])
-            if not inflater.eof:
-                raise OSError(errno.ENOSPC, "cut short")

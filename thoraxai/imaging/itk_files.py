@@ -1,6 +1,8 @@
 """NRRD and MetaImage, through SimpleITK."""
 
+import errno
 import math
+import os
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -68,6 +70,12 @@ def write(path: Path, voxels: Array, grid: Grid, fields: Mapping[str, str]) -> N
     with quiet_itk():
         sitk.WriteImage(image, str(written), useCompression=True, compressionLevel=1)
     written.replace(path)
+    # ITK does not notice a disk that fills up during the last few kilobytes.
+    end_of_header = b"ElementDataFile = LOCAL\n" if _is_metaimage(path) else b"\n\n"
+    inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
+    inflater.decompress(path.read_bytes().partition(end_of_header)[2])
+    if not inflater.eof:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
 def _is_metaimage(path: Path) -> bool:

@@ -29,9 +29,9 @@ def chest_phantom(
     seed: int = 0,
 ) -> ChestPhantom:
     """Generate a chest with fluid of a given depth at the back of each side; 0 for none."""
-    shape = np.round(np.divide(EXTENT_MM, spacing_mm)).astype(int)
+    shape = tuple(np.round(np.divide(EXTENT_MM, spacing_mm)).astype(int).tolist())
     steps_mm = UPRIGHT_DIRECTIONS_RAS * np.array(spacing_mm)[:, None]
-    grid = Grid.from_steps(tuple(shape), steps_mm, -(shape - 1) / 2 @ steps_mm)
+    grid = Grid.from_steps(shape, steps_mm, -(np.array(shape) - 1) / 2 @ steps_mm)
     up, back, left = (
         (index - (size - 1) / 2).astype(np.float32) * step
         for index, size, step in zip(np.indices(shape, sparse=True), shape, spacing_mm, strict=True)
@@ -40,9 +40,8 @@ def chest_phantom(
 
     def oval(at_left: float, at_back: float, width: Array | float, depth: Array | float) -> Array:
         """Below one inside a rounded column that runs from head to foot."""
-        return np.asarray(
-            np.abs((left - at_left) / width) ** 2.4 + np.abs((back - at_back) / depth) ** 2.4
-        ) ** (1 / 2.4)
+        powers = np.abs((left - at_left) / width) ** 2.4 + np.abs((back - at_back) / depth) ** 2.4
+        return np.asarray(powers ** (1 / 2.4))
 
     def paint(where: Mask, value_hu: float) -> None:
         np.copyto(hu, value_hu, where=where)

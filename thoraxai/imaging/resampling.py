@@ -15,8 +15,8 @@ PARALLEL_WITHIN_VOXELS = 0.05
 SLAB_VOXELS = 2**21
 
 
-def axis_order(grid: Grid, like_directions_ras: Array) -> tuple[tuple[int, ...], Array]:
-    """Which axis of `grid` lies closest to each given direction, and which of them run against it."""
+def _axis_order(grid: Grid, like_directions_ras: Array) -> tuple[tuple[int, ...], Array]:
+    """The axis of `grid` closest to each given direction, and whether it runs against it."""
     cosines = like_directions_ras @ (grid.steps_ras_mm / grid.spacing_mm[:, None]).T
     order = max(permutations(range(3)), key=lambda axes: np.abs(cosines[range(3), axes]).sum())
     return order, cosines[range(3), order] < 0
@@ -26,7 +26,7 @@ def reorient(volume: Volume, like: Grid | None = None) -> Volume:
     """Swap and flip axes, without copying, to come closest to `like` or else to upright."""
     grid = volume.grid
     directions = like.steps_ras_mm / like.spacing_mm[:, None] if like else UPRIGHT_DIRECTIONS_RAS
-    order, reversed_ = axis_order(grid, directions)
+    order, reversed_ = _axis_order(grid, directions)
     voxels = np.flip(volume.voxels.transpose(order), tuple(np.flatnonzero(reversed_)))
     first_kji = np.zeros(3)
     first_kji[list(order)] = reversed_ * (np.array(voxels.shape) - 1)

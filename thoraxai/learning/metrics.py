@@ -51,7 +51,9 @@ def score_outline(outline: Mask, truth: Mask, grid: Grid) -> OutlineScores:
     hd95_mm = asd_mm = math.nan
     if drawn and true:
         first, second = _surface_ras_mm(outline, grid), _surface_ras_mm(truth, grid)
-        apart_mm = [spatial.KDTree(to).query(of)[0] for of, to in ((first, second), (second, first))]
+        apart_mm = [
+            spatial.KDTree(to).query(of)[0] for of, to in ((first, second), (second, first))
+        ]
         hd95_mm = max(float(np.percentile(directed, 95)) for directed in apart_mm)
         asd_mm = float(np.concatenate(apart_mm).mean())
     return OutlineScores(

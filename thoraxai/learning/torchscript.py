@@ -47,7 +47,7 @@ class ScriptedNetwork:
     def __call__(self, inputs: Tensor) -> Tensor:
         """Run the network."""
         # The optimiser would spend seconds profiling each new shape, and gains nothing here.
-        with torch.inference_mode(), torch.jit.optimized_execution(False):
+        with torch.inference_mode(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
             outputs: Tensor = self._module(inputs)
         return outputs
 

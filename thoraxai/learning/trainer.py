@@ -89,7 +89,9 @@ def train(
     return network.eval()
 
 
-def _save(path: Path, network: nn.Module, optimizer: torch.optim.Optimizer, steps_done: int) -> None:
+def _save(
+    path: Path, network: nn.Module, optimizer: torch.optim.Optimizer, steps_done: int
+) -> None:
     tensors = {f"network/{name}": tensor for name, tensor in network.state_dict().items()}
     for index, moments in optimizer.state_dict()["state"].items():
         tensors |= {f"optimizer/{index}/{name}": tensor for name, tensor in moments.items()}

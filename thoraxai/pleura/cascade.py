@@ -79,7 +79,9 @@ def _crops(coarse: Array) -> list[tuple[slice, ...]]:
     cell = 4
     peaks = to_array(functional.max_pool2d(to_tensor(coarse), cell, ceil_mode=True))
     cells = peaks > FINE_FROM_PROBABILITY
-    reach = [2 * margin // step + 1 for margin, step in zip(FINE_MARGIN, (1, cell, cell), strict=True)]
+    reach = [
+        2 * margin // step + 1 for margin, step in zip(FINE_MARGIN, (1, cell, cell), strict=True)
+    ]
     regions, _ = ndimage.label(ndimage.maximum_filter(cells, reach))
     return [
         (k, slice(j.start * cell, j.stop * cell), slice(i.start * cell, i.stop * cell))

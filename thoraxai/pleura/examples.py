@@ -9,10 +9,11 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
-from thoraxai.imaging.anatomy import body_mask
+from thoraxai.imaging.anatomy import IN_PLANE, body_mask
 from thoraxai.imaging.volume import Array, Mask, Volume
 from thoraxai.pleura.hemithorax import Hemithorax, find_hemithoraces
 from thoraxai.pleura.simulation import Painter
+from thoraxai.pleura.surroundings import add_breast_implant, add_couch, add_stomach
 from thoraxai.pleura.transplant import Graft
 
 SMALLEST_GRAFT_ML = 40
@@ -57,10 +58,18 @@ class Chest:
         return float(np.quantile(np.abs(hu - np.roll(hu, 2, axis=2))[soft], 0.3) / 0.545)
 
     @cached_property
-    def back_rows(self) -> Array:
-        """For each column, the last row of the body."""
-        outline = self.body.any(axis=0)
-        return np.asarray((outline * np.arange(len(outline))[:, None]).max(axis=0))
+    def watery(self) -> Mask:
+        """Real tissue as dense as fluid, such as a full stomach, which training should dwell on."""
+        smooth_hu = ndimage.uniform_filter(self.ct.voxels, (1, 5, 5))
+        return np.asarray(ndimage.binary_erosion(np.abs(smooth_hu - 8) < 20, IN_PLANE, 3))
+
+    @cached_property
+    def _room_beside_lungs(self) -> Mask:
+        """Where there is no bone, and a wall's thickness lies between it and the pleura."""
+        room: Mask = ndimage.maximum_filter(self.ct.voxels, (1, 5, 5)) < 260
+        for side in self.sides:
+            side.view(room)[side.pleura_distance_mm > -4] = False
+        return room
 
     def grafts(self) -> Iterator[Graft]:
         """Its real effusions, ready to be transplanted."""
@@ -87,15 +96,22 @@ class Chest:
             if source is Source.MIMICS:
                 _add_mimics(painter)
             elif source is Source.TRANSPLANTED:
-                graft = grafts[rng.integers(len(grafts))]
+                graft = grafts[int(rng.integers(len(grafts)))]
                 inside_mm, texture_hu = graft.fitted(side, depth_scale=rng.uniform(0.7, 1.6))
                 painter.add_effusion(inside_mm, texture_hu=texture_hu)
             elif rng.random() < 0.17:
                 painter.loculated_effusion()
             else:
                 painter.free_effusion(prone=prone)
+        if source is Source.MIMICS:
+            for side in self.sides:
+                room = self._room_beside_lungs & ~fluid
+                if rng.random() < 0.55:
+                    add_stomach(hu, room, side, self.noise_hu, rng)
+                if rng.random() < 0.25:
+                    add_breast_implant(hu, room, side, self.noise_hu, rng)
         if rng.random() < 0.6:
-            _add_couch(hu, self.back_rows, rng)
+            add_couch(hu, self.body, rng)
         return hu, fluid
 
 
@@ -109,14 +125,3 @@ def _add_mimics(painter: Painter) -> None:
         painter.consolidation()
     for _ in range(rng.integers(1, 4)):
         painter.mass()
-
-
-def _add_couch(hu: Array, back_rows: Array, rng: np.random.Generator) -> None:
-    """A curved, layered table top behind the patient."""
-    rows, columns = np.indices(hu.shape[1:])
-    top = back_rows.max() + rng.uniform(0, 3)
-    behind = rows - top + rng.uniform(0, 1.5e-3) * (columns - hu.shape[2] / 2) ** 2
-    foam_hu = np.where(behind > 0, rng.uniform(-1000, -800), -1000)
-    shell = (behind > 0) & (behind % rng.uniform(6, 25) < rng.uniform(1, 4))
-    couch_hu = ndimage.gaussian_filter(np.where(shell, rng.uniform(-400, 300), foam_hu), 0.6)
-    np.maximum(hu, np.where(rows > back_rows, couch_hu, -1000), out=hu)

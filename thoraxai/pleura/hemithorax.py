@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from thoraxai.imaging.anatomy import IN_PLANE, components, lung_mask, midline
@@ -30,10 +31,22 @@ class Hemithorax:
         part = chest_voxels[self.box]
         return part[..., ::-1] if self.is_right else part
 
+    def to_chest_kji(self, kji: ArrayLike) -> Array:
+        """An index into this side's arrays as an index into the chest's."""
+        index: Array = np.array(kji, float)
+        if self.is_right:
+            index[2] = self.cavity.shape[2] - 1 - index[2]
+        return np.asarray(index + [side.start for side in self.box])
+
+    @property
+    def extent_mm(self) -> Array:
+        """The size of `box`."""
+        return np.multiply(self.cavity.shape, self.spacing_mm)
+
     @cached_property
     def position_mm(self) -> list[Array]:
         """Height above the base, depth from the front and distance from the midline."""
-        indices = np.indices(self.cavity.shape, np.float32, sparse=True)
+        indices: tuple[Array, ...] = np.indices(self.cavity.shape, np.float32, sparse=True)
         return [index * float(step) for index, step in zip(indices, self.spacing_mm, strict=True)]
 
     @cached_property
@@ -42,7 +55,14 @@ class Hemithorax:
         from_front = np.logical_or.accumulate(self.cavity, axis=1)
         from_back = np.logical_or.accumulate(self.cavity[:, ::-1], axis=1)[:, ::-1]
         from_side = np.logical_or.accumulate(self.cavity[..., ::-1], axis=2)[..., ::-1]
-        return np.asarray((from_front & from_back) | (from_side & from_back))
+        return np.asarray((from_front | from_side) & from_back)
+
+    @cached_property
+    def beneath_dome(self) -> Mask:
+        """The top of the abdomen: inside the envelope, with lung above and none below."""
+        lung_above = np.logical_or.accumulate(self.cavity[::-1], axis=0)[::-1]
+        lower_half = self.position_mm[0] < self.position_mm[0].max() / 2
+        return np.asarray(self.envelope & lung_above & (self.base_distance_mm == 0) & lower_half)
 
     @cached_property
     def pleura_distance_mm(self) -> Array:
@@ -67,7 +87,7 @@ class Hemithorax:
 
     def ripples(self, rng: np.random.Generator, wavelength_mm: float) -> Array:
         """A smooth random field with a spread of about one."""
-        knots = np.ceil(self.cavity.shape * self.spacing_mm / wavelength_mm).astype(int)
+        knots = np.ceil(self.extent_mm / wavelength_mm).astype(int)
         field = rng.standard_normal(knots + 2, np.float32)
         for axis, (size, step) in enumerate(zip(self.cavity.shape, self.spacing_mm, strict=True)):
             apart = np.arange(size)[:, None] * step / wavelength_mm - np.arange(field.shape[axis])

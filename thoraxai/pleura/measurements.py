@@ -176,7 +176,10 @@ class Ruler:
             return 0.0
         midclavicular = (box[2].start + box[2].stop) // 2
         cavity, fluid = cavity[:, :, midclavicular], fluid[:, :, midclavicular]
-        spans = np.logical_or.accumulate(cavity, 1) & np.logical_or.accumulate(cavity[:, ::-1], 1)[:, ::-1]
+        spans = (
+            np.logical_or.accumulate(cavity, 1)
+            & np.logical_or.accumulate(cavity[:, ::-1], 1)[:, ::-1]
+        )
         depths = spans.sum(axis=1)
         # Below the dome the line runs through the abdomen, and at the apex the chest is shallow.
         full_depth = (depths > 0.75 * depths.max()) & (cavity.sum(axis=1) > depths / 2)
@@ -197,7 +200,9 @@ class Ruler:
         if np.ptp(corners) > 0 or corners[0] > AIR_HU:
             return False
         footprint = reorient(self.ct.crop(fluid.box).with_voxels(fluid.mask))
-        points_ras_mm = footprint.grid.to_ras_mm(np.argwhere(footprint.voxels.any(axis=0, keepdims=True)))
+        points_ras_mm = footprint.grid.to_ras_mm(
+            np.argwhere(footprint.voxels.any(axis=0, keepdims=True))
+        )
         _, j, i = upright.grid.to_kji(points_ras_mm).T
         from_centre = np.hypot(j - (rows - 1) / 2, i - (columns - 1) / 2).max()
         return bool(abs(from_centre - max(rows, columns) / 2) < 2.5)

@@ -66,7 +66,8 @@ class SpatialWeighting(nn.Module):
         i = self.along_i(axial.mean(1).mT).mT
         j_rows = j[:, None, :, None].repeat(1, 1, 1, size_i, 1)
         k_i_rows = (k[:, :, None, None] * i[:, None, None]).contiguous()
-        return (voxels * j_rows * k_i_rows).permute(0, 4, 1, 2, 3)
+        weighted: Tensor = voxels * j_rows * k_i_rows
+        return weighted.permute(0, 4, 1, 2, 3)
 
 
 class _Level(nn.Module):

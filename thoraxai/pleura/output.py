@@ -16,7 +16,7 @@ METHOD = (
 
 
 def write_pleura_result(folder: Path | str, scan: Scan, result: PleuraResult) -> dict[str, Any]:
-    """Write `result.json`, the two mask files and `report.html`, and return the first's contents."""
+    """Write the masks, the report and `result.json`, and return what the last holds."""
     result_json = result.to_json() | {
         "scan": scan.source,
         "warnings": [*scan.warnings, *result.warnings],
@@ -33,7 +33,11 @@ def _pictures(scan: Scan, result: PleuraResult) -> list[Picture]:
         if effusion.deepest_ras_mm
         for plane in (Plane.AXIAL, Plane.SAGITTAL)
     ] or [
-        (plane, tuple(scan.volume.grid.corners_ras_mm.mean(axis=0)), f"Middle of the scan, {plane.name.lower()}")
+        (
+            plane,
+            tuple(scan.volume.grid.corners_ras_mm.mean(axis=0)),
+            f"Middle of the scan, {plane.name.lower()}",
+        )
         for plane in (Plane.AXIAL, Plane.CORONAL)
     ]
     return [

@@ -26,7 +26,9 @@ if TYPE_CHECKING:
 CUT_OFF_WARNING = "The scan stops above the lung bases, so fluid there would be missed."
 
 
-def analyse_pleura(ct: Volume, model: PleuraModel, progress: Progress | None = None) -> PleuraResult:
+def analyse_pleura(
+    ct: Volume, model: PleuraModel, progress: Progress | None = None
+) -> PleuraResult:
     """Outline and measure the effusion on each side.
 
     Args:

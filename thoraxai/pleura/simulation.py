@@ -13,7 +13,7 @@ from thoraxai.imaging.anatomy import AIR_HU, IN_PLANE
 from thoraxai.imaging.volume import Array, Mask
 from thoraxai.pleura.hemithorax import Hemithorax
 
-LABELLED_FROM_SHARE = 0.4
+LABELLED_FROM_SHARE = 0.3
 """The real masks reach a little into the blurred edge with the lung."""
 
 
@@ -40,8 +40,8 @@ class Painter:
         if self.rng.random() < 0.2:  # subpulmonic
             potential_mm -= uniform(60, 200) * np.exp(-side.base_distance_mm / uniform(20, 50))
         share = self.rng.choice(
-            [uniform(0.02, 0.08), uniform(0.08, 0.3), uniform(0.3, 0.7), uniform(0.7, 0.97)],
-            p=[0.3, 0.35, 0.23, 0.12],
+            [uniform(0.015, 0.07), uniform(0.07, 0.3), uniform(0.3, 0.7), uniform(0.7, 0.97)],
+            p=[0.4, 0.32, 0.18, 0.1],
         )
         if share > 0.3:  # the lung shrinks towards its hilum
             potential_mm -= uniform(0.3, 1.5) * self._hilum_distance_mm()
@@ -65,7 +65,7 @@ class Painter:
             texture_hu = self._tissue(self.rng.triangular(-8, 6, 28), mottle_hu=3)
         self.fluid |= self._paint(share, texture_hu) > LABELLED_FROM_SHARE
         if filled > 0.08 and self.rng.random() < 0.6:
-            self._lower_diaphragm(texture_hu, slices=int(self.rng.integers(1, 3 + 8 * filled)))
+            self._lower_diaphragm(texture_hu, slices=int(self.rng.integers(1, int(3 + 8 * filled))))
 
     def mass(self) -> None:
         """A lobulated or plaque-like tumour on the pleura, sometimes with a necrotic centre."""
@@ -99,9 +99,7 @@ class Painter:
         thickness_mm = uniform(6, 22) * (1 + 0.3 * side.ripples(self.rng, 40))
         height_mm, depth_mm, _ = side.position_mm
         if self.rng.random() < 0.6:
-            place = side.base_distance_mm == 0
-            place &= np.logical_or.accumulate(side.cavity[::-1], axis=0)[::-1]
-            place &= height_mm < 0.5 * height_mm.max()
+            place = side.beneath_dome
         else:
             place = (depth_mm < 0.55 * depth_mm.max()) & (height_mm < 0.6 * height_mm.max())
         share = self._share(np.minimum(beneath_mm, thickness_mm - beneath_mm))
@@ -110,7 +108,7 @@ class Painter:
 
     def _share(self, inside_mm: Array) -> Array:
         """How much of each voxel a shape fills; a slope across the slice widens the edge."""
-        edge_mm = self.rng.uniform(1.5, 2.5) + np.abs(np.gradient(inside_mm, axis=0))
+        edge_mm = self.rng.uniform(1.5, 3.5) + np.abs(np.gradient(inside_mm, axis=0))
         return np.asarray(np.clip(inside_mm / edge_mm + 0.5, 0, 1), np.float32)
 
     def _tissue(self, mean_hu: float, mottle_hu: float) -> Array:
@@ -137,7 +135,7 @@ class Painter:
         airy = np.clip((self.rng.uniform(-90, -20) - self.hu) / self.rng.uniform(60, 250), 0, 1)
         weight = np.where(cavity, 1, seam * airy)
         self.hu += share * weight * (tissue_hu - self.hu)
-        return np.asarray(share * cavity)
+        return np.asarray(share * np.where(self.side.pleura_distance_mm > -2, weight, 0))
 
     def _displace_lung(self, share: Array, prone: bool) -> None:
         """Squeeze each column of lung into the room that the fluid leaves, making it denser."""
@@ -192,8 +190,7 @@ class Painter:
         return np.asarray(candidates[candidates[:, 1].argmax()])
 
     def _hilum_distance_mm(self) -> Array:
-        extent_mm = self.side.cavity.shape * self.side.spacing_mm
-        return self._distance_from_mm(extent_mm * (0.6, 0.5, 0.2), (0.6, 1, 1))
+        return self._distance_from_mm(self.side.extent_mm * (0.6, 0.5, 0.2), (0.6, 1, 1))
 
     def _distance_from_mm(self, point_mm: Array, scales: Array | tuple[float, ...]) -> Array:
         axes = zip(self.side.position_mm, point_mm, scales, strict=True)

@@ -48,10 +48,10 @@ class Recipe:
     fine: Schedule = field(default=Schedule(steps=2400))
     shares: Mapping[Source, float] = field(
         default_factory=lambda: {
-            Source.REAL: 0.35,
-            Source.SIMULATED: 0.27,
-            Source.TRANSPLANTED: 0.13,
-            Source.MIMICS: 0.25,
+            Source.REAL: 0.38,
+            Source.SIMULATED: 0.22,
+            Source.TRANSPLANTED: 0.12,
+            Source.MIMICS: 0.28,
         }
     )
     variants: int = 3
@@ -86,8 +86,9 @@ def train_cascade(
     and the recipe, so the same call resumes, and another call never picks them up by mistake.
     """
     examples = _make_examples(chests, recipe, work_folder / "examples")
-    run = _digest(settings, recipe.coarse, [(one.path.name, one.weight) for one in examples])
-    folder = work_folder / run
+    coarse_shape = settings.window, settings.coarse_stride, settings.coarse_channels
+    drawn_from = [(one.path.name, one.weight) for one in examples]
+    folder = work_folder / _digest(coarse_shape, recipe.coarse, drawn_from)
     coarse = train(
         partial(build_network, "coarse", settings),
         partial(_coarse_batch, examples, settings, device),
@@ -96,7 +97,9 @@ def train_cascade(
         device=device,
         checkpoint=folder / "coarse.safetensors",
     )
-    outline = partial(coarse_probability, ScriptedNetwork.of(coarse, device), settings=settings, device=device)
+    outline = partial(
+        coarse_probability, ScriptedNetwork.of(coarse, device), settings=settings, device=device
+    )
     # Outlining every example would take as long as training the fine network itself.
     chosen = [one for one in examples if one.number < FINE_VARIANTS]
     outlined = [_with_coarse_mask(one, outline, folder) for one in _tracked(chosen, "coarse masks")]
@@ -106,7 +109,7 @@ def train_cascade(
         outline_loss,
         recipe.fine,
         device=device,
-        checkpoint=folder / f"fine-{_digest(recipe.fine)}.safetensors",
+        checkpoint=folder / f"fine-{_digest(settings.fine_channels, recipe.fine)}.safetensors",
     )
     return {"coarse": coarse, "fine": fine}
 
@@ -124,20 +127,28 @@ def _make_examples(chests: Sequence[Chest], recipe: Recipe, folder: Path) -> lis
             weight = share / len(chests)
             if source is Source.REAL and 0 < len(donors) < len(chests):
                 # Real effusions are the few and the precious ones.
-                weight = share * (0.75 / len(donors) if chest in donors else 0.25 / (len(chests) - len(donors)))
+                weight = share * (
+                    0.75 / len(donors) if chest in donors else 0.25 / (len(chests) - len(donors))
+                )
             for number in range(count):
-                name = _digest(chest.digest, source, number, source is Source.TRANSPLANTED and donated)
+                name = _digest(
+                    chest.digest, source, number, source is Source.TRANSPLANTED and donated
+                )
                 path = folder / f"{name}.npy"
                 if not path.exists():
                     hu, fluid = chest.variant(source, grafts, np.random.default_rng(int(name, 16)))
                     _store(path, hu, fluid * ONE)
                 hu, fluid = np.load(path, mmap_mode="r")
-                found = (fluid > 0) | ((hu > -200) & (chest.ct.voxels < -600) & chest.body)
-                examples.append(_Example(path, number, count, weight / count, _spread(found)))
+                painted = (np.abs(hu - chest.ct.voxels) > 30) & (np.abs(hu - 30) < 80) & chest.body
+                mistakable = (painted | chest.watery) & (fluid == 0)
+                focus = np.concatenate([_spread(fluid), _spread(mistakable)[::2]])
+                examples.append(_Example(path, number, count, weight / count, focus))
     return examples
 
 
-def _with_coarse_mask(example: _Example, outline: Callable[[Array], Array], folder: Path) -> _Example:
+def _with_coarse_mask(
+    example: _Example, outline: Callable[[Array], Array], folder: Path
+) -> _Example:
     path = folder / example.path.name
     if not path.exists():
         hu, fluid = example.layers
@@ -151,9 +162,12 @@ def _with_coarse_mask(example: _Example, outline: Callable[[Array], Array], fold
 
 
 def _coarse_batch(
-    examples: list[_Example], settings: CascadeSettings, device: torch.device, rng: np.random.Generator
+    examples: list[_Example],
+    settings: CascadeSettings,
+    device: torch.device,
+    rng: np.random.Generator,
 ) -> tuple[Tensor, Tensor]:
-    patches = _draw(examples, COARSE_BATCH, settings.window, 0.7, rng, device)
+    patches = _draw(examples, COARSE_BATCH, settings.window, 0.8, rng, device)
     fluid = functional.avg_pool2d(patches[:, 1] / ONE, settings.coarse_stride)
     return patches[:, :1], fluid[:, None]
 

@@ -1,6 +1,7 @@
 """Lifting a real effusion off one patient's back and laying it on another's."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
@@ -54,7 +55,7 @@ class Graft:
         return _sample(self.inside_mm, flat, 1), _sample(self.hu, flat, 0)
 
 
-def _sample(values: Array, indices: list[Array], order: int) -> Array:
+def _sample(values: Array, indices: list[Any], order: int) -> Array:
     return np.asarray(
         ndimage.map_coordinates(values, indices, np.float32, order=order, mode="nearest")
     )

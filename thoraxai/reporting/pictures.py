@@ -59,11 +59,19 @@ def key_image(
         if segment.voxel_count:
             mask = ct.crop(segment.box).with_voxels(segment.mask)
             inside = resample(mask, grid).voxels[0] >= 0.5
-            pixels[ndimage.binary_dilation(inside, iterations=2) & ~inside] = segment.label.color_rgb
+            pixels[ndimage.binary_dilation(inside, iterations=2) & ~inside] = (
+                segment.label.color_rgb
+            )
 
     image = Image.fromarray(pixels)
     ImageDraw.Draw(image).text(
-        (6, image.height / 2), edge_letter, "white", anchor="lm", font_size=18, stroke_width=1, stroke_fill="black"
+        (6, image.height / 2),
+        edge_letter,
+        "white",
+        anchor="lm",
+        font_size=18,
+        stroke_width=1,
+        stroke_fill="black",
     )
     png = io.BytesIO()
     image.save(png, "PNG", compress_level=3)

@@ -71,20 +71,8 @@ class Worker:
         self._send_next()
         return job
 
-    def withdraw(self, job: Job) -> bool:
-        """Take a job out of the queue, and say whether it was still there to take."""
-        waiting = job in self._waiting
-        if waiting:
-            self._waiting.remove(job)
-        return waiting
-
-    def cancel(self, job: Job) -> None:
-        """Drop a job without a callback. If it is running, the process is ended to stop it."""
-        if not self.withdraw(job) and job is self._running:
-            self._end_process()
-
     def stop(self) -> None:
-        """Drop every job and end the process."""
+        """Drop every job without a callback, and end the process."""
         self._waiting.clear()
         self._end_process()
 
@@ -105,6 +93,8 @@ class Worker:
         self._send_next()
 
     def _hear(self, line: bytes) -> None:
+        if not line.strip():
+            return
         if not line.startswith(b'{"thoraxai"') or (job := self._running) is None:
             logger.info("Worker: %s", line.decode(errors="replace").rstrip())
             return

@@ -2,6 +2,7 @@
 
 import contextlib
 import uuid
+from collections.abc import Sequence
 from dataclasses import astuple
 from pathlib import Path
 
@@ -12,9 +13,10 @@ from thoraxai.imaging.volume import Array, Grid, Volume
 from thoraxai.tasks import Json
 
 
-def share_volume(volume: Volume, folder: Path) -> Json:
-    """Put a volume where another process can map it, until `release`."""
-    return {"file": _share(volume.voxels, folder), "matrix": volume.ijk_to_ras_mm.tolist()}
+def share_scan(volume: Volume, warnings: Sequence[str], folder: Path) -> Json:
+    """Put a scan where another process can map it, until `release`. Its results get `warnings`."""
+    matrix = volume.ijk_to_ras_mm.tolist()
+    return {"file": _share(volume.voxels, folder), "matrix": matrix, "warnings": list(warnings)}
 
 
 def map_volume(shared: Json) -> Volume:
@@ -48,8 +50,14 @@ def take_segments(shared: list[Json], grid: Grid) -> Segmentation:
         label = Label(value, name, tuple(color_rgb), terminology)
         box = tuple(slice(*side) for side in entry["box"])
         segments.append(Segment(label, box, np.load(entry["file"])))
-        release(entry)
+    discard_segments(shared)
     return Segmentation(grid, tuple(segments))
+
+
+def discard_segments(shared: list[Json]) -> None:
+    """Delete shared segments unread."""
+    for entry in shared:
+        release(entry)
 
 
 def _share(array: Array, folder: Path) -> str:

@@ -27,6 +27,8 @@ def _outcome(service: Service, method: str, arguments: dict[str, object]) -> tup
         return "answer", getattr(service, method)(**arguments)
     except RefusalError as refusal:
         return "failure", str(refusal)
+    except OSError as error:
+        return "failure", f"A file could not be used: {error.strerror or error}."
     except MemoryError:
         return "failure", "The computer ran out of memory. Close other scans, and try again."
     except Exception as error:

@@ -1,0 +1,37 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint slicer-test models
+
+demo: $(VENV)/.engine
+	$(BIN)/thoraxai demo --out build/demo
+
+test: $(VENV)/.dev
+	$(BIN)/pytest
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Installs torch into the given Slicer, and runs the self-tests in it.
+slicer-test: $(VENV)/.dev
+	@test -x "$(SLICER)" || { echo "Usage: make slicer-test SLICER=/path/to/Slicer" >&2; exit 2; }
+	"$$(dirname "$(SLICER)")/bin/PythonSlicer" -m thoraxai.installation -c constraints-torch.txt
+	SLICER="$(SLICER)" $(BIN)/pytest Testing/application
+
+# DATA names the folders of labelled scans; see docs/pleura-model.md.
+models: $(VENV)/.engine
+	$(BIN)/python -m thoraxai.pleura.bundled $(DATA)
+
+$(VENV)/.engine: pyproject.toml constraints.txt constraints-torch.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m thoraxai.installation --quiet -c constraints.txt
+	$(BIN)/pip install --quiet -c constraints.txt -e .
+	touch $@
+
+$(VENV)/.dev: $(VENV)/.engine
+	$(BIN)/pip install --quiet -c constraints.txt -e ".[dev]"
+	touch $@

@@ -1,0 +1,92 @@
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from builders.waiting import poll_until
+
+from thoraxai.worker.client import Job, Worker, worker_command
+
+WARM = {"task": "pleura", "model": "pleura-cascade"}
+
+
+def outcome_of(worker, method="warm", arguments=WARM):
+    heard = []
+    worker.submit(Job(method, arguments, heard.append, heard.append))
+    poll_until(worker.poll, lambda: heard)
+    return heard[0]
+
+
+def is_running(pid):
+    state = subprocess.run(["ps", "-o", "state=", "-p", str(pid)], capture_output=True, text=True)
+    return state.stdout.strip() not in ("", "Z")
+
+
+@pytest.fixture
+def start(tmp_path):
+    workers = []
+
+    def start(script=None, **options):
+        command = (
+            [sys.executable, "-c", script] if script else worker_command(sys.executable, tmp_path)
+        )
+        workers.append(Worker(command, **options))
+        return workers[-1]
+
+    yield start
+    for worker in workers:
+        worker.stop()
+
+
+def test_a_refusal_leaves_the_worker_running(start):
+    worker = start()
+    assert "neither a model" in outcome_of(worker, arguments=WARM | {"model": "absent"})
+    pid = worker.pid
+    assert outcome_of(worker)["device"]
+    assert worker.pid == pid
+
+
+def test_a_crash_is_reported_and_the_next_job_gets_a_new_worker(start):
+    worker, heard = start(), []
+    worker.submit(Job("warm", WARM, heard.append, heard.append))
+    os.kill(worker.pid, signal.SIGKILL)
+    poll_until(worker.poll, lambda: heard)
+    assert "stopped unexpectedly" in heard[0]
+    assert "neither a model" in outcome_of(worker, arguments=WARM | {"model": "absent"})
+
+
+def test_a_worker_that_falls_silent_is_ended(start):
+    worker = start("import time; time.sleep(600)", silence_limit_seconds=0.3)
+    assert "stopped answering" in outcome_of(worker)
+    assert worker.pid is None
+
+
+def test_stopping_ends_the_launchers_child_too(start, tmp_path):
+    note = tmp_path / "pid"
+    worker = start(
+        "import pathlib, subprocess; child = subprocess.Popen(['sleep', '600']);"
+        f"pathlib.Path({str(note)!r}).write_text(str(child.pid)); child.wait()"
+    )
+    worker.submit(Job("warm", WARM, pytest.fail, pytest.fail))
+    poll_until(worker.poll, lambda: note.exists() and note.read_text())
+    assert is_running(note.read_text())
+    worker.stop()
+    poll_until(worker.poll, lambda: not is_running(note.read_text()), seconds=10)
+
+
+def test_a_broken_torch_that_prints_latin_1_is_a_message(start, tmp_path, monkeypatch):
+    (tmp_path / "torch.py").write_text(
+        "import os; os.write(2, b'\\xfcber'); raise OSError('no DLL')"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    assert outcome_of(start()).startswith("PyTorch cannot be loaded (no DLL)")
+
+
+def test_a_worker_whose_client_died_deletes_the_shared_scans(tmp_path):
+    folder = Path(tmp_path, "shared")
+    folder.mkdir()
+    (folder / "scan.npy").touch()
+    subprocess.run(worker_command(sys.executable, folder), stdin=subprocess.DEVNULL, check=True)
+    assert not folder.exists()

@@ -1,0 +1,208 @@
+import resource
+import signal
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from builders.waiting import poll_until
+
+from thoraxai.cohort.cases import Case
+from thoraxai.cohort.folder import Cohort
+from thoraxai.cohort.reader import Reader
+from thoraxai.cohort.readings import Status
+from thoraxai.errors import RefusalError
+from thoraxai.imaging.mask_files import write_label_image
+from ThoraxAILib.scene.boxes import add_box, box_from_drag, boxes_of
+from ThoraxAILib.scene.case_list import Filter
+from ThoraxAILib.scene.outlines import Author
+from ThoraxAILib.scene.review import Review
+
+
+@pytest.fixture
+def cohort(tmp_path, phantom):
+    for name in "acd":
+        write_label_image(tmp_path / f"{name}.nii", phantom.ct)
+    made = Cohort.create(tmp_path / "cohort", "pleura")
+    made.add(Case(name, tmp_path / f"{name}.nii") for name in "abcd")
+    return made
+
+
+@pytest.fixture
+def begin(session, cohort, settle):
+    begun = []
+
+    def begin(name="Ann", *, predicting=True, blind=False):
+        if begun:
+            assert begun.pop().close()
+        begun.append(Review(session, cohort.folder, name))
+        if blind:
+            begun[0].set_blind(True)
+        if predicting:
+            begun[0].start_predicting()
+        settle()
+        return begun[0]
+
+    yield begin
+    begun[0].close(keep_unsaved=True)
+
+
+@contextmanager
+def full_disk():
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        signal.signal(signal.SIGXFSZ, handler)
+
+
+def counts(segmentation):
+    return [segment.voxel_count for segment in segmentation.segments]
+
+
+def stored(cohort, case_id, name="Ann"):
+    reader = Reader(cohort, name)
+    reading = reader.reading(case_id)
+    outline = reader.segmentation(case_id, reading)
+    return reading, outline and counts(outline)
+
+
+def test_the_next_readable_case_is_predicted_ahead_and_opens_at_once(scene, begin, session, cohort):
+    review = begin()
+    assert list(review.cases.unreadable) == ["b"]
+    assert [bool(cohort.prediction(name)) for name in "acd"] == [True, True, False]
+    nodes = scene.GetNumberOfNodes()
+    review.step(1)
+    assert (review.current.case_id, session.shown.is_current) == ("c", True)
+    assert scene.GetNumberOfNodes() == nodes
+
+
+def test_edits_are_saved_unasked_and_come_back(begin, session, cohort, erase, settle):
+    review = begin()
+    review.step(1)
+    erase(session.begin_labelling())
+    add_box(session.scan, box_from_drag("Box 1", np.eye(4), (0, 0, 0), (10, 20, 0)))
+    drawn, boxes = counts(session.outlines.segments(Author.READER)), boxes_of(session.scan)
+    poll_until(review.poll, lambda: stored(cohort, "c")[1] == drawn, seconds=10)
+
+    review = begin()
+    assert review.current.case_id == "c"
+    assert review.current.reading.status is Status.IN_PROGRESS
+    assert counts(session.outlines.segments(Author.READER)) == drawn
+    assert boxes_of(session.scan) == boxes
+
+
+def test_finishing_accepts_the_models_outline_and_reopening_keeps_it(
+    begin, session, cohort, erase, settle
+):
+    review = begin()
+    review.finish()
+    reading, accepted = stored(cohort, "a")
+    assert (reading.status, reading.started_from) == (Status.DONE, cohort.prediction("a").model)
+    assert accepted == counts(cohort.prediction("a").segmentation())
+
+    review.open("a")
+    settle()
+    assert review.current.reading.status is Status.DONE
+    erase(session.begin_labelling())
+    review.step(1)
+    (earlier,) = review.cases.reader.history("a")
+    assert (
+        counts(review.cases.reader.segmentation("a", earlier)) == accepted != stored(cohort, "a")[1]
+    )
+
+
+def test_a_call_of_none_stores_an_empty_outline_unless_one_was_drawn(begin, session, cohort, erase):
+    review = begin()
+    review.record_call("none")
+    review.finish()
+    assert stored(cohort, "a")[1] == [0, 0]
+    erase(session.begin_labelling())
+    review.record_call("none")
+    review.finish()
+    assert "not empty" in session.problem
+    assert review.current.case_id == "c"
+
+
+def test_blind_mode_keeps_the_model_out_of_the_scene_until_the_call(
+    scene, begin, session, cohort, settle
+):
+    review = begin(blind=True)
+    session.predict()
+    settle()
+    assert cohort.prediction("a")
+    assert scene.GetNumberOfNodesByClass("vtkMRMLSegmentationNode") == 0
+    review.record_call("benign")
+    assert session.shown.author is Author.MODEL
+    review.record_call("malignant")
+    reading, _ = stored(cohort, "a")
+    assert (reading.blind_call.value, reading.call.blind) == ("benign", False)
+
+
+def test_a_call_is_not_blind_once_the_model_has_been_seen(begin, session, cohort):
+    review = begin()
+    session.begin_labelling()
+    review.set_blind(True)
+    assert counts(session.outlines.segments(Author.READER)) == [0, 0]
+    review.record_call("benign")
+    assert stored(cohort, "a")[0].blind_call is None
+
+
+def test_a_full_disk_is_reported_and_the_work_stays(begin, session, cohort, erase, settle):
+    review = begin()
+    erase(session.begin_labelling())
+    drawn = counts(session.outlines.segments(Author.READER))
+    with full_disk():
+        review.step(1)
+        closed = review.close()
+    assert (review.current.case_id, closed) == ("a", False)
+    assert review.current.save_problem.startswith("Not saved")
+    review.step(1)
+    assert (review.current.case_id, stored(cohort, "a")[1]) == ("c", drawn)
+
+
+@pytest.mark.parametrize("ending", ["close the scene", "delete the scan"])
+def test_the_last_stroke_is_saved_however_the_case_leaves(
+    scene, begin, session, cohort, erase, ending
+):
+    review = begin()
+    erase(session.begin_labelling())
+    drawn = counts(session.outlines.segments(Author.READER))
+    scene.Clear(0) if ending == "close the scene" else scene.RemoveNode(session.scan)
+    assert (review.current, stored(cohort, "a")[1]) == (None, drawn)
+
+
+def test_readers_do_not_see_each_others_work(begin, session, cohort, erase):
+    begin("Ann")
+    erase(session.begin_labelling())
+    begin("Bo").finish()
+    assert stored(cohort, "a", "Ann")[1][0] < stored(cohort, "a", "Bo")[1][0]
+
+
+def test_skip_flag_and_filter_need_no_model(begin, session, settle):
+    review = begin(predicting=False)
+    review.skip()
+    review.flag(True)
+    listed = {}
+    for review.cases.filter in Filter:
+        listed[review.cases.filter] = "".join(review.cases.listed)
+    assert list(listed.values()) == ["abcd", "bcd", "", "a", "c", "b"]
+    review.open("b")
+    settle()
+    assert session.problem.startswith("Case b cannot be opened")
+    assert (review.current.case_id, session.shown) == ("c", None)
+
+
+def test_cases_are_added_later_from_a_sheet(begin, cohort, settle, tmp_path, phantom):
+    review = begin(predicting=False)
+    write_label_image(tmp_path / "e.nii", phantom.ct)
+    (tmp_path / "more.csv").write_text("case;image;LDH\n007;e.nii;210,5\n")
+    review.cases.add_cases(tmp_path / "more.csv")
+    settle()
+    assert review.cases.listed[-1] == "007"
+    review.cases.set_clinical("a", "LDH", "99,5")
+    assert Cohort.open(cohort.folder).case("a").clinical == {"LDH": 99.5}
+    with pytest.raises(RefusalError, match="not a number"):
+        review.cases.set_clinical("a", "LDH", "1,200")

@@ -1,0 +1,1 @@
+thoraxai_ship_package(ThoraxAILib)

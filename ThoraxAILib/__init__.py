@@ -1,0 +1,1 @@
+"""What the ThoraxAI modules share inside Slicer."""

@@ -1,0 +1,73 @@
+"""Installing what a model needs, at the moment of need and only after asking."""
+
+import importlib
+import sys
+from importlib.util import find_spec
+from subprocess import CalledProcessError
+
+import slicer
+import slicer.packaging
+from slicer.i18n import tr as _
+
+from thoraxai.errors import RefusalError
+from thoraxai.installation import MODEL_REQUIREMENTS, find_nvidia_gpu, suitable_torch
+
+REQUESTER = "ThoraxAI"
+
+
+def can_run_models() -> bool:
+    """Whether the packages are there. Only the worker ever imports them."""
+    importlib.invalidate_caches()
+    return all(map(find_spec, ("torch", "safetensors")))
+
+
+def ensure_model_packages() -> None:
+    """Install the torch build that suits this computer, if the reader agrees.
+
+    Raises:
+        RefusalError: If they decline, or pip fails.
+    """
+    if can_run_models():
+        return
+    build = suitable_torch(sys.platform, find_nvidia_gpu())
+    needs_torch = find_spec("torch") is None
+    wanted = build.description if needs_torch else "safetensors"
+    _ask(_("The model needs {package}. Download and install it now?").format(package=wanted))
+    if needs_torch and not _install(build.pip_arguments) and build.index_url:
+        _ask(
+            _(
+                "PyTorch's own server could not be reached. Install the general build from your "
+                "usual package index instead? On Linux that is about 3 GB."
+            )
+        )
+    if not _install(["--only-binary", ":all:", *MODEL_REQUIREMENTS]):
+        raise RefusalError(
+            _(
+                "PyTorch could not be installed. Check the network or proxy, and try again. "
+                "Labelling and measuring work without it."
+            )
+        )
+
+
+def ensure_excel_reader() -> None:
+    """Install openpyxl, if the reader agrees."""
+    try:
+        slicer.packaging.pip_ensure("openpyxl>=3.1", requester=REQUESTER)
+    except (RuntimeError, CalledProcessError) as error:
+        raise RefusalError(_("Excel files need openpyxl. Install it, or save as CSV.")) from error
+
+
+def _ask(question: str) -> None:
+    # Under --testing Slicer answers every question with OK, and a test must not install.
+    if slicer.app.testingEnabled() or not slicer.util.confirmOkCancelDisplay(question, REQUESTER):
+        raise RefusalError(
+            _("The model cannot run without PyTorch. Labelling and measuring work without it.")
+        )
+
+
+def _install(arguments: list[str]) -> bool:
+    try:
+        slicer.packaging.pip_install(arguments, requester=REQUESTER)
+    except CalledProcessError:
+        return False
+    return True

@@ -1,0 +1,193 @@
+"""The panel that every module is: a scan, one button, the result, and the rest folded away."""
+
+import shutil
+from collections.abc import Callable
+
+import qt
+import slicer
+from slicer.i18n import tr as _
+
+from thoraxai.learning.library import model_paths
+from thoraxai.tasks import find_task
+from ThoraxAILib.panels.case_list import CaseListSection
+from ThoraxAILib.panels.dependencies import can_run_models, ensure_model_packages
+from ThoraxAILib.panels.forms import make_alert, show_text, silenced
+from ThoraxAILib.panels.labelling import LabellingTools
+from ThoraxAILib.panels.results import ResultView, show_scan
+from ThoraxAILib.panels.review_bars import ReviewBars
+from ThoraxAILib.scene.review import Review
+from ThoraxAILib.scene.session import Session
+from ThoraxAILib.scene.workers import Workers
+
+POLL_EVERY_MS = 20
+
+
+class ReadingPanel:
+    """Brings a module's form to life.
+
+    Args:
+        form: The module's loaded .ui file, with the widget names of PleuraAI.ui.
+        task: The engine's name for the disease.
+        module_name: Slicer's name for the module.
+    """
+
+    def __init__(self, form: qt.QWidget, task: str, module_name: str) -> None:
+        self.ui = ui = slicer.util.childWidgetVariables(form)
+        python = shutil.which("PythonSlicer") or "PythonSlicer"
+        self.session = session = Session(find_task(task), Workers(python), module_name)
+        self.results = ResultView(ui, session)
+        self.labelling = LabellingTools(ui.labellingSection, session)
+        self.bars = ReviewBars(ui.navigationSlot, ui.callSlot, task)
+        self.case_list = CaseListSection(ui.caseListSection, session, qt.QSettings())
+        self._stale = True
+        self.shortcuts = [
+            _shortcut(key, action)
+            for key, action in {
+                "R": self.predict,
+                **self.labelling.shortcuts,
+                **self.bars.shortcuts,
+            }.items()
+        ]
+        make_alert(ui.problemLabel)
+        make_alert(ui.gpuNoteLabel)
+        ui.scanSelector.setMRMLScene(slicer.mrmlScene)
+        ui.scanSelector.currentNodeChanged.connect(self._on_scan_chosen)
+        ui.predictButton.clicked.connect(self.predict)
+        ui.cancelButton.clicked.connect(self._cancel)
+        ui.modelBox.activated.connect(self._on_model_chosen)
+        session.changed.connect(self._invalidate)
+        session.leaving.connect(lambda _scan: self.labelling.let_go())
+        session.predicted.connect(self._on_predicted)
+        self.case_list.opened.connect(self._on_review)
+        self._timer = qt.QTimer(form)
+        self._timer.timeout.connect(self._poll)
+        self._timer.start(POLL_EVERY_MS)
+        self._entered = False
+        self.case_list.reopen()
+
+    def enter(self) -> None:
+        """The module is shown: arm its keys and warm the model."""
+        self._set_entered(True)
+        self.ui.modelBox.clear()
+        self.ui.modelBox.addItems([path.stem for path in model_paths()])
+        if self.session.hardware is None:
+            self._warm_up()
+
+    def exit(self) -> None:
+        """Another module is shown. Saving and the worker go on."""
+        self._set_entered(False)
+
+    def close(self) -> None:
+        """Slicer is quitting, or reloading the module."""
+        self._timer.stop()
+        self.exit()
+        self.case_list.close(keep_unsaved=True)
+        self.session.close()
+        self.session.workers.close()
+        for shortcut in self.shortcuts:
+            shortcut.deleteLater()
+
+    def predict(self) -> None:
+        """What the main button does."""
+        if self.session.scan is None or self.session.model_is_withheld:
+            return
+        with self.session.reporting_problems():
+            ensure_model_packages()
+            if self.session.hardware is None:
+                self._warm_up()
+            self.session.predict()
+        self._refresh()
+
+    def _set_entered(self, entered: bool) -> None:
+        self._entered = entered
+        for shortcut in self.shortcuts:
+            shortcut.enabled = entered
+        self.labelling.set_active(entered)
+        self._invalidate()
+
+    def _warm_up(self) -> None:
+        if can_run_models():
+            self.session.warm_up()
+            if (review := self.case_list.review) and not review.may_predict:
+                review.start_predicting()
+
+    def _cancel(self) -> None:
+        self.session.cancel()
+        self.session.warm_up()
+
+    def _poll(self) -> None:
+        self.session.poll()
+        if self.case_list.review:
+            self.case_list.review.poll()
+        if self._entered and self.session.scan is None and self.case_list.review is None:
+            self._follow_views()
+        if self._stale:
+            self._refresh()
+
+    def _follow_views(self) -> None:
+        """With nothing chosen, read the scan that is on show."""
+        views = slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
+        shown = (
+            slicer.mrmlScene.GetNodeByID(views[0].GetBackgroundVolumeID() or "") if views else None
+        )
+        if shown and not slicer.mrmlScene.IsBatchProcessing():
+            self.session.select_scan(self.session.parameters.scan or shown)
+
+    def _invalidate(self) -> None:
+        self._stale = True
+
+    def _refresh(self) -> None:
+        ui, session, reviewing = self.ui, self.session, self.case_list.review is not None
+        self.labelling.refresh()
+        self._stale = False
+        with silenced(ui.scanSelector):
+            ui.scanSelector.setCurrentNode(session.scan)
+        ui.scanRow.visible = not reviewing
+        ui.predictButton.visible = session.progress is None
+        ui.predictButton.enabled = session.scan is not None and not session.model_is_withheld
+        ui.progressRow.visible = session.progress is not None
+        if session.progress:
+            ui.progressBar.value, ui.progressBar.format = (
+                round(100 * session.progress[0]),
+                session.progress[1],
+            )
+        show_text(ui.problemLabel, session.problem)
+        ui.modelBox.currentText = session.model_arguments["model"]
+        hardware = session.hardware or {}
+        device = hardware.get("device")
+        show_text(ui.hardwareLabel, device and _("Runs on: {device}").format(device=device))
+        show_text(ui.gpuNoteLabel, hardware.get("gpu_note"))
+        self.results.refresh()
+        self.bars.refresh()
+        self.case_list.refresh()
+
+    def _on_scan_chosen(self, scan: slicer.vtkMRMLScalarVolumeNode | None) -> None:
+        if self.case_list.review is None and not slicer.mrmlScene.IsBatchProcessing():
+            self.session.select_scan(scan)
+            if scan:
+                show_scan(scan)
+        self._invalidate()
+
+    def _on_model_chosen(self, _index: int) -> None:
+        self.session.parameters.model = self.ui.modelBox.currentText
+        self._warm_up()
+
+    def _on_predicted(self) -> None:
+        """The views stay put under a reader who has a tool in hand, or is in another module."""
+        if self._entered and not self.labelling.is_in_use:
+            self.results.look_at_result()
+
+    def _on_review(self, review: Review | None) -> None:
+        self.bars.review = review
+        self._invalidate()
+        if review:
+            review.changed.connect(self._invalidate)
+            review.entered.connect(lambda: show_scan(self.session.scan))
+            self._warm_up()
+
+
+def _shortcut(key: str, action: Callable[[], object]) -> qt.QShortcut:
+    shortcut = qt.QShortcut(qt.QKeySequence(key), slicer.util.mainWindow())
+    shortcut.autoRepeat = shortcut.enabled = False
+    shortcut.activated.connect(lambda: action())
+    return shortcut

@@ -1,0 +1,89 @@
+"""The numbers, with where they came from and whether they still hold."""
+
+from collections.abc import Sequence
+from html import escape
+from typing import Any
+
+import slicer
+from slicer.i18n import tr as _
+
+from ThoraxAILib.panels.forms import make_alert, show_text
+from ThoraxAILib.scene.outlines import Author
+from ThoraxAILib.scene.session import Session, Shown
+from ThoraxAILib.scene.volumes import set_window
+
+
+class ResultView:
+    """Fills the result widgets of a module's form."""
+
+    def __init__(self, ui: Any, session: Session) -> None:
+        self._ui, self._session = ui, session
+        font = ui.summaryLabel.font
+        font.setBold(True)
+        ui.summaryLabel.font = font
+        make_alert(ui.warningsLabel)
+        ui.showModelBox.clicked.connect(lambda shown: self._show_model(shown, False))
+        ui.showIntermediateBox.clicked.connect(lambda shown: self._show_model(shown, True))
+
+    def refresh(self) -> None:
+        """Show the session's present numbers."""
+        ui, shown, outlines = self._ui, self._session.shown, self._session.outlines
+        ui.resultBox.visible = shown is not None
+        if shown is None or outlines is None:
+            return
+        result = shown.result
+        ui.summaryLabel.text = (
+            result["summary"] if result and shown.is_current else self._lapsed(shown)
+        )
+        ui.tableLabel.text = _html(self._session.task.table(result)) if result else ""
+        ui.tableLabel.enabled = shown.is_current
+        current = result if shown.is_current else None
+        show_text(ui.warningsLabel, "\n".join(current["warnings"]) if current else None)
+        show_text(ui.sourceLabel, self._source(shown) if current else None)
+        for box, intermediate in ((ui.showModelBox, False), (ui.showIntermediateBox, True)):
+            box.visible = outlines.node(Author.MODEL) is not None
+            box.checked = outlines.model_is_shown(intermediate=intermediate)
+
+    def look_at_result(self) -> None:
+        """Show the scan in the task's window, with the views on the finding."""
+        scan, shown, task = self._session.scan, self._session.shown, self._session.task
+        if scan is None or shown is None or shown.result is None:
+            return
+        set_window(scan, task.window)
+        show_scan(scan)
+        if point_ras_mm := task.focus_ras_mm(shown.result):
+            slicer.vtkMRMLSliceNode.JumpAllSlices(
+                slicer.mrmlScene, *point_ras_mm, slicer.vtkMRMLSliceNode.OffsetJumpSlice
+            )
+
+    def _show_model(self, shown: bool, intermediate: bool) -> None:
+        if self._session.outlines:
+            self._session.outlines.show_model(shown, intermediate=intermediate)
+
+    def _lapsed(self, shown: Shown) -> str:
+        if shown.author is Author.MODEL:
+            return str(_("Out of date: the scan has changed. Run the model again."))
+        if self._session.problem:
+            return str(_("Out of date."))
+        return str(_("Out of date: measuring your outline…"))
+
+    def _source(self, shown: Shown) -> str:
+        if shown.author is Author.READER or shown.result is None:
+            return str(_("Measured on your outline."))
+        names = ", ".join(model["name"] for model in shown.result["models"])
+        return str(_("From the model {name}. Check the outline.").format(name=names))
+
+
+def show_scan(scan: slicer.vtkMRMLScalarVolumeNode) -> None:
+    """Put a scan in the slice views, keeping the reader's zoom if it is there already."""
+    views = slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
+    if any(view.GetBackgroundVolumeID() != scan.GetID() for view in views):
+        slicer.util.setSliceViewerLayers(background=scan, fit=True)
+
+
+def _html(rows: Sequence[Sequence[str]]) -> str:
+    def cells(row: Sequence[str], tag: str) -> str:
+        return "".join(f'<{tag} align="left">{escape(cell)}</{tag}>' for cell in row)
+
+    lines = [cells(rows[0], "th"), *(cells(row, "td") for row in rows[1:])]
+    return f'<table width="100%" cellpadding="2"><tr>{"</tr><tr>".join(lines)}</tr></table>'

@@ -1,0 +1,139 @@
+"""One reader's work on the case that is in the scene, and its saving."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+import slicer
+
+from thoraxai.cohort.predictions import Model
+from thoraxai.cohort.reader import Reader
+from thoraxai.cohort.readings import Call, Status
+from thoraxai.cohort.vocabulary import NO_FINDING
+from thoraxai.errors import RefusalError
+from thoraxai.imaging.itksnap import import_from_itksnap
+from thoraxai.imaging.segments import Segment
+from thoraxai.tasks import Json
+from thoraxai.worker.exchange import map_volume
+from ThoraxAILib.scene.boxes import add_box, box_nodes, boxes_of
+from ThoraxAILib.scene.outlines import Author, Outlines
+from ThoraxAILib.scene.session import Session
+from ThoraxAILib.scene.volumes import add_volume_node, set_window
+
+SAVE_EVERY_SECONDS = 3.0
+LONGEST_PAUSE_SECONDS = 300.0
+"""More time than this between two changes is a break, not reading."""
+
+
+class CaseReading:
+    """Reads a case's stored work; `enter` then puts it in the scene.
+
+    Attributes:
+        reading: The record, with any changes that are still to be saved.
+        save_problem: Why the last save failed. The work is then only in the scene.
+    """
+
+    def __init__(self, session: Session, reader: Reader, case_id: str, shared_scan: Json) -> None:
+        self.case_id = case_id
+        self.reading = self._saved = reader.reading(case_id)
+        self.save_problem: str | None = None
+        self._session, self._reader, self._shared_scan = session, reader, shared_scan
+        self._volume = map_volume(shared_scan)
+        self._first_outline = reader.segmentation(case_id, self.reading, self._volume.grid)
+        if self._first_outline is None and (mask := reader.cohort.case(case_id).mask):
+            labels = session.task.labels
+            self._first_outline = import_from_itksnap(mask, None, self._volume.grid, labels)
+        self._outline_changed = False
+        self._saved_at = self._counted_until = time.monotonic()
+
+    def enter(self) -> None:
+        """Add the scan, the reader's outline and the boxes to the scene, and select the scan."""
+        self.scan = add_volume_node(self._volume, self.case_id)
+        del self._volume  # The mapping would keep Windows from deleting the shared file.
+        set_window(self.scan, self._session.task.window)
+        self._outlines = Outlines(self.scan, self._session.task)
+        self._session.select_scan(self.scan, self._shared_scan)
+        if self._first_outline:
+            model = self.reading.started_from
+            origin = {"name": model.name, "sha256": model.checksum} if model else None
+            self._session.set_readers_outline(self._first_outline.segments, origin)
+        for box in self.reading.boxes:
+            add_box(self.scan, box)
+        self.reading = self._saved = replace(self.reading, boxes=boxes_of(self.scan))
+        self._session.edited.connect(self._on_edit)
+
+    def leave(self, *, remove_nodes: bool) -> None:
+        """Stop following the reader's edits, and take the case out of the scene if asked."""
+        self._session.edited.disconnect(self._on_edit)
+        if remove_nodes:
+            self._session.select_scan(None)
+            for author in Author:
+                self._outlines.remove(author)
+            for node in (*box_nodes(self.scan), self.scan):
+                slicer.mrmlScene.RemoveNode(node)
+
+    def change(self, **fields: Any) -> None:
+        """Change fields of the record. They are saved within `SAVE_EVERY_SECONDS`."""
+        now = time.monotonic()
+        spent = self.reading.seconds_spent + min(now - self._counted_until, LONGEST_PAUSE_SECONDS)
+        self.reading = replace(self.reading, seconds_spent=round(spent, 1), **fields)
+        self._counted_until = now
+
+    def work(self, **fields: Any) -> None:
+        """`change`, for what makes a case one in progress."""
+        self.change(status=Status.IN_PROGRESS, **fields)
+
+    def record_call(self, value: str) -> None:
+        """Record the reader's conclusion, which is blind if the model has not been shown."""
+        self.work(call=Call(value, blind=not self.reading.model_seen))
+
+    def finish(self) -> None:
+        """Mark the case done. An outline that the reader left as the model drew it is accepted."""
+        self._session.notice_edits()
+        outlines, call = self._outlines, self.reading.call
+        nothing_there = call is not None and call.value == NO_FINDING
+        if outlines.reader_has_drawn:
+            if nothing_there and any(
+                one.voxel_count for one in outlines.segments(Author.READER).segments
+            ):
+                raise RefusalError(
+                    "Your call is 'none', but your outline is not empty. Change one."
+                )
+        elif nothing_there:
+            empty = [Segment.union(label, []) for label in self._session.task.labels]
+            self._session.set_readers_outline(empty, None)
+        elif outlines.node(Author.MODEL):
+            self._session.accept_prediction()
+        self.change(status=Status.DONE)
+
+    def poll(self) -> bool:
+        """Save if it is time to, and say whether anything was tried."""
+        return time.monotonic() - self._saved_at >= SAVE_EVERY_SECONDS and self._save_changes()
+
+    def save(self) -> bool:
+        """Save now, and say whether all the work is on disk."""
+        self._save_changes()
+        return self.save_problem is None
+
+    def _save_changes(self) -> bool:
+        self._saved_at = time.monotonic()
+        self._session.notice_edits()
+        if (boxes := boxes_of(self.scan)) != self.reading.boxes:
+            self.work(boxes=boxes)
+        if self.reading is self._saved:
+            return False
+        try:
+            outline = None
+            if self._outline_changed and self._outlines.node(Author.READER):
+                outline = self._outlines.segments(Author.READER)
+                origin = self._outlines.started_from
+                self.change(started_from=origin and Model(origin["name"], origin["sha256"]))
+            self.reading = self._saved = self._reader.save(self.case_id, self.reading, outline)
+            self._outline_changed, self.save_problem = False, None
+        except RefusalError as refusal:
+            self.save_problem = f"Not saved. {refusal} Your work stays in the scene."
+        return True
+
+    def _on_edit(self) -> None:
+        self._outline_changed = True
+        self.work()

@@ -1,0 +1,203 @@
+"""A scan's two outlines, the model's and the reader's, and the numbers that belong to each.
+
+All of it lives on the nodes, so it is saved with the scene and comes back with it.
+"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+import numpy as np
+import slicer
+
+from thoraxai.imaging.segments import Segment, Segmentation
+from thoraxai.tasks import Json, Task
+from ThoraxAILib.scene.segmentations import (
+    add_segmentation_node,
+    labels_of,
+    segments_of,
+    set_segments,
+    signature,
+)
+from ThoraxAILib.scene.volumes import fingerprint
+
+RESULT = "ThoraxAI.Result"
+MEASURED_ON = "ThoraxAI.MeasuredOn"
+"""The scan's fingerprint. It is there only while the result holds."""
+SIGNATURE = "ThoraxAI.Signature"
+EDITED = "ThoraxAI.Edited"
+STARTED_FROM = "ThoraxAI.StartedFrom"
+
+
+class Author(StrEnum):
+    """Who made an outline."""
+
+    MODEL = "model"
+    READER = "reader"
+
+
+@dataclass(frozen=True)
+class Outlines:
+    """The outlines of one task on one scan, which the scan's node refers to."""
+
+    scan: slicer.vtkMRMLScalarVolumeNode
+    task: Task
+
+    def node(self, author: Author) -> Any:
+        """An author's segmentation node, or None."""
+        return self.scan.GetNodeReference(self._role(author))
+
+    def segments(self, author: Author) -> Segmentation:
+        """An author's segments; that author must have a node."""
+        return segments_of(self.node(author), self.scan)
+
+    @property
+    def reader_has_drawn(self) -> bool:
+        """Whether the reader's outline is more than an untouched copy."""
+        return bool(self._get(Author.READER, EDITED))
+
+    @property
+    def started_from(self) -> Json | None:
+        """The name and checksum of the model whose outline the reader began with."""
+        return self._get(Author.READER, STARTED_FROM) or None
+
+    def result(self, author: Author) -> Json | None:
+        """The numbers last computed for an outline, whether or not they still hold."""
+        return self._get(author, RESULT) or None
+
+    def is_current(self, author: Author) -> bool:
+        """Whether an outline has numbers, and nothing has changed since."""
+        return bool(self._get(author, MEASURED_ON))
+
+    def set_result(self, author: Author, result: Json) -> None:
+        """Attach numbers to the outline and the scan as they now are."""
+        self._set(author, RESULT, result)
+        self._set(author, MEASURED_ON, fingerprint(self.scan))
+
+    def was_changed(self, author: Author) -> bool:
+        """Whether the segments differ from when they were last seen.
+
+        Slicer's events cannot tell: saving a node announces a change too, and nobody may have
+        been listening when a loaded scene was edited.
+        """
+        if self.node(author) is None:
+            return False
+        then, now = self._get(author, SIGNATURE), signature(self.segments(author))
+        relabelled = then["labels"] != now["labels"] and author is Author.READER
+        return relabelled or not _alike(then["shapes"], now["shapes"])
+
+    def note_edit(self, author: Author) -> None:
+        """Record that someone changed a node's segments.
+
+        The model's node, once edited, is a person's work: it becomes the reader's outline or, if
+        there is one already, stays in the scene on its own. No prediction will replace it.
+        """
+        if author is Author.MODEL:
+            node = self.node(author)
+            self._set(author, STARTED_FROM, self._model_identity())
+            self.scan.SetNodeReferenceID(self._role(author), None)
+            if self.reader_has_drawn:
+                node.SetName(f"{node.GetName()} (edited)")
+                return
+            self.remove(Author.READER)
+            node.SetName(self._name(Author.READER))
+            self.scan.SetNodeReferenceID(self._role(Author.READER), node.GetID())
+        self._set(Author.READER, EDITED, True)
+        self._set(Author.READER, MEASURED_ON, None)
+        self._set(Author.READER, SIGNATURE, signature(self.segments(Author.READER)))
+
+    def follow_scan(self) -> None:
+        """Move with the scan, and let the numbers lapse if it is not as they found it."""
+        for author in filter(self.node, Author):
+            self.node(author).SetAndObserveTransformNodeID(self.scan.GetTransformNodeID())
+            then = self._get(author, MEASURED_ON)
+            if then and not _alike(then, fingerprint(self.scan)):
+                self._set(author, MEASURED_ON, None)
+
+    def set_prediction(self, segments: Sequence[Segment], result: Json) -> None:
+        """Replace the model's outline. What the reader has drawn is left alone."""
+        self._fill(Author.MODEL, segments)
+        self.set_result(Author.MODEL, result)
+        self.node(Author.MODEL).GetDisplayNode().SetVisibility2DFill(not self.reader_has_drawn)
+        self.show_model(True)
+        self.show_model(False, intermediate=True)
+        if self.node(Author.READER) and not self.reader_has_drawn:
+            self.start_readers_outline()
+
+    def start_readers_outline(self) -> None:
+        """Make the reader's outline a copy of the model's, or empty labels without one."""
+        drawn = self.segments(Author.MODEL).segments if self.node(Author.MODEL) else ()
+        final = {label.value for label in self.task.labels}
+        copied = [segment for segment in drawn if segment.label.value in final]
+        self.set_readers_outline(copied, self._model_identity())
+
+    def set_readers_outline(self, segments: Sequence[Segment], started_from: Json | None) -> None:
+        """Replace the reader's segments. The task's own labels are always among them."""
+        values = {segment.label.value for segment in segments}
+        missing = [Segment.union(one, []) for one in self.task.labels if one.value not in values]
+        self._fill(Author.READER, sorted([*segments, *missing], key=lambda one: one.label.value))
+        self._set(Author.READER, STARTED_FROM, started_from)
+        if model := self.node(Author.MODEL):
+            model.GetDisplayNode().SetVisibility2DFill(False)
+            self.show_model(False)
+
+    def remove(self, author: Author) -> None:
+        """Take an outline out of the scene."""
+        if node := self.node(author):
+            self.scan.SetNodeReferenceID(self._role(author), None)
+            slicer.mrmlScene.RemoveNode(node)
+
+    def set_visible(self, visible: bool) -> None:
+        """Show or hide both outlines, so that none is ever seen on another scan."""
+        for node in filter(None, map(self.node, Author)):
+            node.GetDisplayNode().SetVisibility(visible)
+
+    def show_model(self, shown: bool, *, intermediate: bool = False) -> None:
+        """Show or hide the model's answer, or else its steps towards it, such as a coarse mask."""
+        display = self.node(Author.MODEL).GetDisplayNode()
+        for identifier in self._model_segment_ids(intermediate):
+            display.SetSegmentVisibility2DFill(identifier, not intermediate)
+            display.SetSegmentVisibility(identifier, shown)
+
+    def model_is_shown(self, *, intermediate: bool = False) -> bool:
+        """The state that `show_model` sets."""
+        if (node := self.node(Author.MODEL)) is None:
+            return False
+        shown = node.GetDisplayNode().GetSegmentVisibility
+        return any(map(shown, self._model_segment_ids(intermediate)))
+
+    def _model_segment_ids(self, intermediate: bool) -> list[str]:
+        final = {label.value for label in self.task.labels}
+        labels = labels_of(self.node(Author.MODEL))
+        return [identifier for identifier, one in labels if (one.value in final) != intermediate]
+
+    def _model_identity(self) -> Json | None:
+        result = self.result(Author.MODEL)
+        return result["models"][0] if result else None
+
+    def _fill(self, author: Author, segments: Sequence[Segment]) -> None:
+        if self.node(author) is None:
+            node = add_segmentation_node(self.scan, self._name(author))
+            self.scan.SetNodeReferenceID(self._role(author), node.GetID())
+        set_segments(self.node(author), self.scan, segments)
+        self._set(author, SIGNATURE, signature(self.segments(author)))
+
+    def _get(self, author: Author, attribute: str) -> Any:
+        node = self.node(author)
+        return json.loads((node and node.GetAttribute(attribute)) or "null")
+
+    def _set(self, author: Author, attribute: str, value: object) -> None:
+        self.node(author).SetAttribute(attribute, json.dumps(value))
+
+    def _role(self, author: Author) -> str:
+        return f"ThoraxAI.{self.task.name}.{author}"
+
+    def _name(self, author: Author) -> str:
+        return f"{self.scan.GetName()} {self.task.name} ({author})"
+
+
+def _alike(then: list[float], now: list[float]) -> bool:
+    """Equal but for the rounding that a saved scene brings."""
+    return len(then) == len(now) and np.allclose(then, now, rtol=1e-12, atol=1e-3)

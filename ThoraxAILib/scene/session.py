@@ -1,0 +1,340 @@
+"""Reading one scan: predicting, correcting, and keeping the numbers true to the outline."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import slicer
+import vtk
+
+from thoraxai.errors import RefusalError
+from thoraxai.imaging.segments import Segment
+from thoraxai.tasks import Json, Task
+from thoraxai.worker.client import Job
+from thoraxai.worker.exchange import (
+    discard_segments,
+    release,
+    share_scan,
+    share_segments,
+    take_segments,
+)
+from ThoraxAILib.scene.outlines import Author, Outlines
+from ThoraxAILib.scene.parameters import Parameters
+from ThoraxAILib.scene.signal import Signal
+from ThoraxAILib.scene.volumes import change_stamp, own_grid, volume_from_node
+from ThoraxAILib.scene.workers import Workers
+
+MEASURE_AFTER_SECONDS = 0.4
+"""How long the brush must rest before the numbers are refreshed."""
+
+EDIT_EVENTS = (
+    slicer.vtkSegmentation.SourceRepresentationModified,
+    slicer.vtkSegmentation.SegmentAdded,
+    slicer.vtkSegmentation.SegmentRemoved,
+    slicer.vtkSegmentation.SegmentModified,
+)
+
+
+@dataclass(frozen=True)
+class Shown:
+    """The numbers that count now: the reader's once they have drawn, else the model's."""
+
+    author: Author
+    result: Json | None
+    is_current: bool
+
+
+class Session:
+    """The state behind one module's panel. Call `poll` often.
+
+    Attributes:
+        changed: Anything that a panel shows may be different.
+        predicted: The model's outline has been put in the scene.
+        edited: The reader's outline was changed.
+        leaving: A scan is about to be deselected, and is still in the scene.
+        progress: The share done and the stage, while a prediction runs.
+        problem: Why the last thing that was asked for failed.
+        hardware: Where the model runs and any note on an unused GPU, once it is warm.
+        model_is_withheld: Set by blind reading; no prediction can then be started.
+    """
+
+    def __init__(self, task: Task, workers: Workers, module_name: str) -> None:
+        self.task = task
+        self.workers = workers
+        self.parameters = Parameters(module_name)
+        self.changed: Signal[[]] = Signal()
+        self.predicted: Signal[[]] = Signal()
+        self.edited: Signal[[]] = Signal()
+        self.leaving: Signal[[slicer.vtkMRMLScalarVolumeNode]] = Signal()
+        self.outlines: Outlines | None = None
+        self.progress: tuple[float, str] | None = None
+        self.problem: str | None = None
+        self.hardware: Json | None = None
+        self.model_is_withheld = False
+        self._shared: Json | None = None
+        self._prediction: Job | None = None
+        self._measurement: Job | None = None
+        self._measure_at: float | None = None
+        self._touched: set[Author] = set()
+        self._observed: list[tuple[vtk.vtkObject, int]] = []
+        self._observe()
+
+    @property
+    def scan(self) -> slicer.vtkMRMLScalarVolumeNode | None:
+        """The scan being read."""
+        return self.outlines.scan if self.outlines else None
+
+    @property
+    def model_arguments(self) -> Json:
+        """How a worker's job names the task and the chosen model."""
+        return {"task": self.task.name, "model": self.parameters.model or self.task.default_model}
+
+    @property
+    def shown(self) -> Shown | None:
+        """The numbers to show, or None before there is any outline."""
+        if self.outlines is None:
+            return None
+        author = Author.READER if self.outlines.reader_has_drawn else Author.MODEL
+        if self.outlines.node(author) is None:
+            return None
+        result = self.outlines.result(author) or self.outlines.result(Author.MODEL)
+        return Shown(author, result, self.outlines.is_current(author))
+
+    def select_scan(
+        self, scan: slicer.vtkMRMLScalarVolumeNode | None, shared: Json | None = None
+    ) -> None:
+        """Read another scan, given with its shared copy if a worker has made one.
+
+        Whatever was still being computed for the last scan is dropped.
+        """
+        if scan is self.scan:
+            return
+        if self.outlines:
+            self.notice_edits()
+            self.leaving(self.outlines.scan)
+            self.outlines.set_visible(False)
+        self._forget_scan()
+        self.outlines = Outlines(scan, self.task) if scan else None
+        self._shared, self.problem = shared, None
+        self.parameters.scan = scan
+        if self.outlines:
+            self.outlines.follow_scan()
+            self.outlines.set_visible(True)
+            self._touched = set(Author)
+            self.notice_edits()
+        self._after_change()
+
+    def warm_up(self) -> None:
+        """Load the model ahead of the first click. A failure is left for that click to report."""
+
+        def warmed(hardware: Json) -> None:
+            self.hardware = hardware
+            self.changed()
+
+        self.workers.models.submit(Job("warm", self.model_arguments, warmed, lambda why: None))
+
+    def predict(self) -> None:
+        """Start the model on the current scan."""
+        if self.outlines is None or self._prediction or self.model_is_withheld:
+            return
+
+        def answered(answer: Json) -> None:
+            if job is not self._prediction:
+                return discard_segments(answer["segments"])
+            self._prediction = self.progress = None
+            segments = take_segments(answer["segments"], own_grid(self.scan)).segments
+            return self.show_prediction(segments, answer["result"])
+
+        def advanced(share: float, stage: str) -> None:
+            if job is self._prediction:
+                self.progress = share, stage
+                self.changed()
+
+        with self.reporting_problems():
+            arguments = self.model_arguments | {"scan": self.shared_scan()}
+            job = Job("predict", arguments, answered, lambda why: self._failed(job, why), advanced)
+            self._prediction, self.progress, self.problem = job, (0.0, "Starting"), None
+            self.workers.models.submit(job)
+            self.changed()
+
+    def cancel(self) -> None:
+        """Stop the prediction by ending the worker's process."""
+        if self._prediction:
+            self.workers.models.stop()
+            self._prediction = self.progress = None
+            self.changed()
+
+    def show_prediction(self, segments: Sequence[Segment], result: Json) -> None:
+        """Put the model's answer for the current scan in the scene."""
+        with self._own_edit() as outlines:
+            outlines.set_prediction(segments, result)
+        self.predicted()
+
+    def withhold_model(self) -> None:
+        """Take every trace of the model's answer out of the scene, and let none come in."""
+        self.model_is_withheld = True
+        self._prediction = self.progress = None
+        with self._own_edit() as outlines:
+            outlines.remove(Author.MODEL)
+            if outlines.node(Author.READER) and not outlines.reader_has_drawn:
+                outlines.start_readers_outline()
+
+    def begin_labelling(self) -> slicer.vtkMRMLSegmentationNode:
+        """The reader's node, made from the model's outline on first use."""
+        assert self.outlines is not None
+        if self.outlines.node(Author.READER) is None:
+            with self._own_edit() as outlines:
+                outlines.start_readers_outline()
+        return self.outlines.node(Author.READER)
+
+    def accept_prediction(self) -> None:
+        """Make the model's outline the reader's, in place of anything they have drawn."""
+        with self._own_edit() as outlines:
+            outlines.start_readers_outline()
+        self._note_edit(Author.READER)
+
+    def set_readers_outline(self, segments: Sequence[Segment], started_from: Json | None) -> None:
+        """Replace the reader's outline, as when one is imported or a case is reopened."""
+        with self._own_edit() as outlines:
+            outlines.set_readers_outline(segments, started_from)
+        self._note_edit(Author.READER)
+
+    def shared_scan(self) -> Json:
+        """The scan as the workers map it. It is copied once, however often it is used."""
+        if self._shared is None:
+            self._shared = share_scan(*volume_from_node(self.scan), self.workers.folder)
+        return self._shared
+
+    def poll(self) -> None:
+        """Hear from the workers, and measure an edit once the brush has rested."""
+        self.notice_edits()
+        self.workers.poll()
+        if self._measure_at is not None and time.monotonic() >= self._measure_at:
+            self._measure_at = None
+            with self.reporting_problems():
+                self._measure()
+
+    def notice_edits(self) -> None:
+        """Take in what has been done to the segments since the last look."""
+        touched, self._touched = self._touched, set()
+        for author in (Author.READER, Author.MODEL):
+            with self.reporting_problems():
+                if author in touched and self.outlines and self.outlines.was_changed(author):
+                    self._note_edit(author)
+
+    def close(self) -> None:
+        """Stop watching the scene."""
+        self._forget_scan()
+        self._stop_observing()
+
+    def report(self, problem: str) -> None:
+        """Tell the reader what went wrong."""
+        self.problem = problem
+        self.changed()
+
+    @contextmanager
+    def reporting_problems(self) -> Iterator[None]:
+        """`report` a refusal or a fault of the disk, and carry on."""
+        try:
+            yield
+        except (RefusalError, OSError) as error:
+            self.report(str(error))
+
+    def _measure(self) -> None:
+        outlines = self.outlines
+        if outlines is None or not outlines.reader_has_drawn:
+            return
+
+        def answered(result: Json) -> None:
+            if job is self._measurement:
+                self._measurement = None
+                outlines.set_result(Author.READER, result)
+                self.changed()
+
+        arguments = {
+            "task": self.task.name,
+            "scan": self.shared_scan(),
+            "segments": share_segments(outlines.segments(Author.READER), self.workers.folder),
+        }
+        job = Job("measure", arguments, answered, lambda why: self._failed(job, why))
+        self._measurement = self.workers.files.submit(job)
+
+    def _failed(self, job: Job, message: str) -> None:
+        if job is self._prediction:
+            self._prediction = self.progress = None
+            self.report(message)
+        elif job is self._measurement:
+            self.report(message)
+
+    def _forget_scan(self) -> None:
+        """A running job is left to finish, to keep the model warm; its answer is dropped."""
+        if self._shared:
+            release(self._shared)
+        self._shared = self._prediction = self._measurement = self._measure_at = None
+        self.progress = None
+
+    @contextmanager
+    def _own_edit(self) -> Iterator[Outlines]:
+        """Change the nodes, but only once the reader's latest stroke has been noticed."""
+        assert self.outlines is not None
+        self.notice_edits()
+        yield self.outlines
+        self._touched.clear()
+        self._after_change()
+
+    def _note_edit(self, author: Author) -> None:
+        with self._own_edit() as outlines:
+            outlines.note_edit(author)
+            self._measurement = self.problem = None
+        self.edited()
+
+    def _after_change(self) -> None:
+        self._observe()
+        outlines = self.outlines
+        if outlines and outlines.reader_has_drawn and not outlines.is_current(Author.READER):
+            self._measure_at = time.monotonic() + MEASURE_AFTER_SECONDS
+        self.changed()
+
+    def _observe(self) -> None:
+        scene = slicer.mrmlScene
+        wanted = [
+            (scene, scene.StartCloseEvent, lambda *_: self.select_scan(None)),
+            (
+                scene,
+                scene.EndImportEvent,
+                lambda *_: self.select_scan(self.scan or self.parameters.scan),
+            ),
+            (scene, scene.NodeAboutToBeRemovedEvent, self._on_node_leaving),
+            (scene, scene.NodeRemovedEvent, lambda *_: self.changed()),
+        ]
+        if self.outlines:
+            scan = self.outlines.scan
+            self._scan_stamp = change_stamp(scan)
+            events = (scan.ImageDataModifiedEvent, scan.TransformModifiedEvent, "ModifiedEvent")
+            wanted += [(scan, event, self._on_scan_changed) for event in events]
+            wanted += [
+                (node, event, lambda *_, author=author: self._touched.add(author))
+                for author in Author
+                if (node := self.outlines.node(author))
+                for event in EDIT_EVENTS
+            ]
+        self._stop_observing()
+        self._observed = [(node, node.AddObserver(event, call)) for node, event, call in wanted]
+
+    def _stop_observing(self) -> None:
+        for node, tag in self._observed:
+            node.RemoveObserver(tag)
+        self._observed = []
+
+    def _on_scan_changed(self, *_: object) -> None:
+        if self.outlines is None or change_stamp(self.scan) == self._scan_stamp:
+            return
+        self._forget_scan()
+        self.outlines.follow_scan()
+        self._after_change()
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)  # type: ignore[untyped-decorator]
+    def _on_node_leaving(self, _scene: object, _event: str, node: slicer.vtkMRMLNode) -> None:
+        if node is self.scan:
+            self.select_scan(None)

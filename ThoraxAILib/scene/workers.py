@@ -1,0 +1,36 @@
+"""The worker processes of one Slicer, and the folder of arrays that they map."""
+
+import math
+import shutil
+import tempfile
+from pathlib import Path
+
+from thoraxai.worker.client import Worker, worker_command
+
+
+class Workers:
+    """Three processes, each started on first need, so that nothing quick queues behind the slow.
+
+    Attributes:
+        models: Holds torch and the networks. Cancel ends it.
+        files: Reads scans and measures, with only the packages that Slicer bundles.
+        chores: Adds, checks and compares whole case lists, for as long as that takes.
+        folder: Private to this user, and removed on `close` or when Slicer crashes.
+    """
+
+    def __init__(self, python: str) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="thoraxai-"))
+        self.models = Worker(worker_command(python, self.folder))
+        self.files = Worker(worker_command(python, self.folder))
+        self.chores = Worker(worker_command(python, self.folder), silence_limit_seconds=math.inf)
+
+    def poll(self) -> None:
+        """Deliver what any of them has to say."""
+        for worker in (self.files, self.models, self.chores):
+            worker.poll()
+
+    def close(self) -> None:
+        """End them, and delete what they shared."""
+        for worker in (self.files, self.models, self.chores):
+            worker.stop()
+        shutil.rmtree(self.folder, ignore_errors=True)

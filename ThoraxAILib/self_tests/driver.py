@@ -1,0 +1,133 @@
+"""Operating a panel as a reader does, and waiting for what a reader would wait for."""
+
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import qt
+import slicer
+
+from thoraxai.imaging.mask_files import write_label_image
+from thoraxai.imaging.volume import Volume
+from ThoraxAILib.panels.case_list import READER_SETTING
+from ThoraxAILib.panels.dependencies import can_run_models
+from ThoraxAILib.panels.reading_panel import ReadingPanel
+from ThoraxAILib.scene.outlines import Author
+from ThoraxAILib.scene.session import Session
+
+PATIENCE_SECONDS = 180
+
+
+class Driver:
+    """Opens a module on an empty scene, and puts the reader's own settings back afterwards."""
+
+    def __init__(self, module_name: str) -> None:
+        assert can_run_models(), "The self-tests need PyTorch. Run the model once to install it."
+        slicer.util.selectModule(module_name)
+        self.module_name = module_name
+        self.panel: ReadingPanel = slicer.util.getModuleWidget(module_name).panel
+        self.ui = self.panel.ui
+        self.session: Session = self.panel.session
+
+    def __enter__(self) -> Self:
+        self.folder = Path(tempfile.mkdtemp(prefix="thoraxai-self-test-ü胸-"))
+        keys = (READER_SETTING, self.panel.case_list.cohort_setting)
+        self._settings = {key: qt.QSettings().value(key) or "" for key in keys}
+        self._reader_name = self.panel.case_list.ui.readerEdit.text
+        assert self.panel.case_list.close(), "The open case list has unsaved work."
+        slicer.mrmlScene.Clear()
+        slicer.app.layoutManager().setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
+        self.ui.labellingSection.collapsed = True
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.panel.case_list.close(keep_unsaved=True)
+        self.panel.case_list.ui.readerEdit.text = self._reader_name
+        for key, value in self._settings.items():
+            qt.QSettings().setValue(key, value)
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def wait_until(self, condition: Callable[[], object]) -> None:
+        """Keep the application running until something holds, and the panel shows it."""
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        self.pause()
+        while not condition():
+            assert time.monotonic() < deadline, f"Timed out. The panel says: {self.session.problem}"
+            self.pause()
+        self.pause()
+
+    def pause(self, seconds: float = 0.05) -> None:
+        """Let the application run."""
+        loop = qt.QEventLoop()
+        qt.QTimer.singleShot(round(seconds * 1000), loop.quit)
+        loop.exec_()
+
+    def wait_for_numbers(self, author: Author) -> dict[str, Any]:
+        """The result, once the panel shows current numbers of that author."""
+
+        def ready() -> bool:
+            assert not self.session.problem, self.session.problem
+            shown = self.session.shown
+            return bool(
+                shown and shown.is_current and shown.author is author and not self.session.progress
+            )
+
+        self.wait_until(ready)
+        assert self.session.shown and self.session.shown.result
+        assert self.ui.summaryLabel.text == self.session.shown.result["summary"]
+        return self.session.shown.result
+
+    def load(self, volume: Volume, name: str) -> slicer.vtkMRMLScalarVolumeNode:
+        """Load a volume from a file, and choose it in the panel."""
+        write_label_image(self.folder / f"{name}.nrrd", volume)
+        node = slicer.util.loadVolume(str(self.folder / f"{name}.nrrd"))
+        self.ui.scanSelector.setCurrentNode(node)
+        self.wait_until(lambda: self.session.scan is node)
+        return node
+
+    def click(self, button: qt.QAbstractButton) -> None:
+        """Press a button, which must be on show and enabled."""
+        self.pause()
+        assert button.visible and button.enabled, f"{button.objectName} cannot be pressed"
+        button.click()
+        self.pause()
+
+    def shortcut(self, key: str) -> qt.QShortcut:
+        """The panel's shortcut for a key."""
+        return next(one for one in self.panel.shortcuts if one.key == qt.QKeySequence(key))
+
+    def press(self, key: str) -> None:
+        """Use a single-key shortcut."""
+        assert self.shortcut(key).enabled, f"The key {key} is not active"
+        self.shortcut(key).activated()
+        self.pause()
+
+    def drag(
+        self, points_ras_mm: Sequence[Sequence[float]], view: str = "Red", button: str = "Left"
+    ) -> None:
+        """Press a mouse button in a slice view, move through some points, and let go."""
+        widget = slicer.app.layoutManager().sliceWidget(view)
+        widget.mrmlSliceNode().JumpSliceByOffsetting(*points_ras_mm[0])
+        self.pause()
+        ras_to_pixel = np.linalg.inv(
+            slicer.util.arrayFromVTKMatrix(widget.mrmlSliceNode().GetXYToRAS())
+        )
+        interactor = widget.sliceView().interactor()
+        for index, point in enumerate(points_ras_mm):
+            interactor.SetEventPosition(
+                *(ras_to_pixel @ [*point, 1])[:2].round().astype(int).tolist()
+            )
+            interactor.MouseMoveEvent()
+            if index == 0:
+                getattr(interactor, f"{button}ButtonPressEvent")()
+        getattr(interactor, f"{button}ButtonReleaseEvent")()
+        self.pause()
+
+    def voxel_counts(self, author: Author) -> list[int]:
+        """The size of each of an author's segments."""
+        assert self.session.outlines is not None
+        return [segment.voxel_count for segment in self.session.outlines.segments(author).segments]

@@ -1,0 +1,32 @@
+"""The `thoraxai` command. Each command imports what it needs, so that `--help` is instant."""
+
+import sys
+
+import typer
+
+from thoraxai import RESEARCH_NOTICE
+from thoraxai.cli import cohort, doctor, models, pleura
+from thoraxai.errors import RefusalError
+
+app = typer.Typer(
+    help=f"Chest CT analysis. {RESEARCH_NOTICE}",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(pleura.pleura)
+app.command()(pleura.demo)
+app.add_typer(cohort.app, name="cohort")
+app.add_typer(models.app, name="models")
+app.command()(doctor.doctor)
+
+
+def main() -> None:
+    """Run the command line, where a refusal is a plain line and exit status 1."""
+    try:
+        app()
+    except RefusalError as refusal:
+        sys.exit(f"thoraxai: {refusal}")
+    except OSError as error:
+        sys.exit(f"thoraxai: {error.strerror or error}: {error.filename or 'the output'}")

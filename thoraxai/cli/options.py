@@ -1,0 +1,18 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Ct = Annotated[
+    Path, typer.Argument(metavar="CT", help="A DICOM folder or zip, NIfTI, NRRD or MetaImage.")
+]
+OutFolder = Annotated[Path, typer.Option("--out", metavar="DIR", help="Folder for the results.")]
+Series = Annotated[
+    str | None, typer.Option(metavar="NUMBER", help="The DICOM series, if there is a choice.")
+]
+ModelName = Annotated[
+    str, typer.Option(metavar="NAME", help="An installed model's name, or a model file.")
+]
+Device = Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, cuda or mps.")]

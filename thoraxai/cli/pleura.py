@@ -1,0 +1,70 @@
+"""`thoraxai pleura` and `thoraxai demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import thoraxai
+from thoraxai.cli.options import Ct, Device, ModelName, OutFolder, Series
+from thoraxai.errors import RefusalError
+from thoraxai.pleura.settings import BUNDLED_MODEL
+
+
+def pleura(
+    ct: Ct,
+    out: OutFolder,
+    mask: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Measure this outline; run no model.")
+    ] = None,
+    series: Series = None,
+    model: ModelName = BUNDLED_MODEL,
+    device: Device = "auto",
+) -> None:
+    """Outline and measure pleural effusion."""
+    from thoraxai.imaging.validation import check_ct
+    from thoraxai.pleura.result import table
+    from thoraxai.reporting.case_folder import FILE_NAMES
+
+    if out.is_file():
+        raise RefusalError(f"--out must name a folder, and {out} is a file.")
+    for given in filter(None, (ct, mask)):
+        if given.resolve() in {(out / name).resolve() for name in FILE_NAMES}:
+            raise RefusalError(f"The results would replace {given}. Choose another --out folder.")
+
+    scan = thoraxai.read_scan(ct, series=series)
+    check_ct(scan.volume)  # Before torch is loaded, so that a refusal is quick.
+    if mask:
+        outline = thoraxai.read_segmentation(mask, scan.volume.grid)
+        result = thoraxai.measure_pleura(scan.volume, outline)
+    else:
+        cascade = thoraxai.PleuraModel(model, device)
+        cascade.warm_up()
+        result = thoraxai.analyse_pleura(scan.volume, cascade)
+    written = thoraxai.write_pleura_result(out, scan, result)
+
+    typer.echo(f"Scan: {scan.source}\n{written['summary']}")
+    if result.right.volume_ml or result.left.volume_ml:
+        for title, right, left in table(written):
+            typer.echo(f"  {title:<18}{right:<18}{left}".replace("\N{EN DASH}", "-"))
+    for warning in written["warnings"]:
+        typer.echo(f"Warning: {warning}", err=True)
+    typer.echo(f"Report: {out / 'report.html'}")
+
+
+def demo(out: OutFolder = Path("thoraxai-demo")) -> None:
+    """Run on a generated chest, and write a report."""
+    from thoraxai.imaging.mask_files import write_label_image
+    from thoraxai.imaging.phantom import chest_phantom
+
+    phantom = chest_phantom()
+    scan_path = out / "chest-phantom.nii.gz"
+    write_label_image(scan_path, phantom.ct)
+    right_ml, left_ml = (
+        fluid.sum() * phantom.ct.grid.voxel_ml
+        for fluid in (phantom.right_fluid, phantom.left_fluid)
+    )
+    typer.echo(
+        f"Generated a chest with {right_ml:.0f} mL on the right, {left_ml:.0f} mL on the left."
+    )
+    pleura(scan_path, out / "pleura")

@@ -1,0 +1,106 @@
+"""Rebuilding the bundled model: `python -m thoraxai.pleura.bundled FOLDER...`, or `make models`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import typer
+
+from thoraxai.learning.devices import choose_device
+from thoraxai.learning.library import BUNDLED_FOLDER, SUFFIX
+from thoraxai.learning.model_file import Model, ModelCard, write_model
+from thoraxai.learning.runtime import tensors_from
+from thoraxai.pleura.dataset import LabelledScan, read_dataset, split, trusted
+from thoraxai.pleura.evaluation import CaseScore, score_scan, summarise, table_lines
+from thoraxai.pleura.model import PleuraModel
+from thoraxai.pleura.settings import BUNDLED_MODEL, CascadeSettings
+from thoraxai.pleura.training import Recipe, train_cascade
+
+FOLDS = 5
+THRESHOLD = 0.5
+LICENCE_AND_CREDIT = {
+    "NSCLC-Radiomics": (
+        "CC BY-NC 3.0; effusion masks CC BY 3.0",
+        "Aerts et al., Nat Commun 2014;5:4006; PleThora: Kiser et al., Med Phys 2020;47:5941",
+    ),
+    "LIDC-IDRI": (
+        "CC BY 3.0",
+        "Armato et al., Med Phys 2011;38:915; the NCI and the Foundation for the NIH",
+    ),
+    "Lung-PET-CT-Dx": ("CC BY 4.0", "Li et al. 2020, doi:10.7937/TCIA.2020.NNC2-0461"),
+    "4D-Lung": ("CC BY 3.0", "Hugo et al. 2016, doi:10.7937/K9/TCIA.2016.ELN8YGLE"),
+    "LCTSC": ("CC BY 3.0", "Yang et al. 2017, doi:10.7937/K9/TCIA.2017.3R3FVZ08"),
+}
+
+
+def train_model(scans: Sequence[LabelledScan], recipe: Recipe, work_folder: Path) -> Model:
+    """A cascade trained on these scans, with a card that names them."""
+    scans, settings = sorted(scans, key=lambda scan: scan.case), CascadeSettings()
+    networks = train_cascade(
+        [scan.chest for scan in scans],
+        settings,
+        recipe,
+        work_folder=work_folder,
+        device=choose_device(),
+    )
+    card = ModelCard(
+        name=BUNDLED_MODEL,
+        task="pleura",
+        label_meaning=(
+            "It learnt pleural fluid from PleThora's outlines and from simulated effusions. "
+            "Its chests without fluid are model-labelled."
+        ),
+        licence="CC BY-NC 3.0, non-commercial use only",
+        training_data=[
+            {
+                "collection": collection,
+                "licence": licence,
+                "credit": f"{credit}. Through The Cancer Imaging Archive.",
+                "series": {
+                    one.case: one.series_uid for one in scans if one.collection == collection
+                },
+            }
+            for collection in dict.fromkeys(scan.collection for scan in scans)
+            for licence, credit in [LICENCE_AND_CREDIT[collection]]
+        ],
+        settings=asdict(settings),
+        threshold=THRESHOLD,
+        suits=(
+            "Adult chest CT, with or without contrast. Its real effusions are free-flowing, "
+            "supine, under 800 mL and from one centre; larger, loculated and prone ones were "
+            "only simulated."
+        ),
+        thickest_slice_mm=8,
+    )
+    return Model(card, tensors_from(networks))
+
+
+def cross_validate(
+    scans: Sequence[LabelledScan], recipe: Recipe, folds: int, work_folder: Path
+) -> Iterator[CaseScore]:
+    """Score every scan with a cascade that never saw it, not even as a transplant."""
+    for training, held_out in split(scans, folds):
+        model = PleuraModel(train_model(training, recipe, work_folder))
+        yield from (score_scan(scan, model) for scan in held_out)
+
+
+def main(
+    folders: list[Path],
+    work: Path = Path("build/training"),
+    out: Path = BUNDLED_FOLDER / f"{BUNDLED_MODEL}{SUFFIX}",
+) -> None:
+    """Cross-validate, then train on everything. Run it again to resume."""
+    scans = read_dataset(folders)
+    scores = list(cross_validate(scans, Recipe(), FOLDS, work))
+    typer.echo("\n".join(table_lines(scores)))
+    model = train_model(trusted(scans), Recipe(), work)
+    method = (
+        f"{FOLDS}-fold cross-validation by patient, with 95% bootstrap intervals. These are "
+        "development figures: the recipe and the threshold were tuned on the same scans."
+    )
+    card = replace(model.card, metrics=summarise(scores), metrics_method=method)
+    write_model(out, replace(model, card=card))
+
+
+if __name__ == "__main__":
+    typer.run(main)
