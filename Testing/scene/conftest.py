@@ -29,7 +29,7 @@ def application():
 @pytest.fixture
 def scene(application):
     yield application[0]
-    application[0].Clear(1)
+    application[0].Clear(0)
 
 
 @pytest.fixture(scope="session")

@@ -202,7 +202,7 @@ def test_cases_are_added_later_from_a_sheet(begin, cohort, settle, tmp_path, pha
     review.cases.add_cases(tmp_path / "more.csv")
     settle()
     assert review.cases.listed[-1] == "007"
-    review.cases.set_clinical("a", "LDH", "99,5")
-    assert Cohort.open(cohort.folder).case("a").clinical == {"LDH": 99.5}
+    review.cases.set_clinical("a", "ldh", "99,5")
+    assert Cohort.open(cohort.folder).case("a").clinical == {"ldh": 99.5}
     with pytest.raises(RefusalError, match="not a number"):
-        review.cases.set_clinical("a", "LDH", "1,200")
+        review.cases.set_clinical("a", "ldh", "1,200")

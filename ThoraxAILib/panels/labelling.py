@@ -15,6 +15,7 @@ from ThoraxAILib.panels.forms import load_form, silenced
 from ThoraxAILib.scene.boxes import box_nodes
 from ThoraxAILib.scene.editing import PAINT_OVER_RULES, editor_node
 from ThoraxAILib.scene.interchange import export_outline, import_outline
+from ThoraxAILib.scene.nodes import remove_node
 from ThoraxAILib.scene.outlines import Author
 from ThoraxAILib.scene.session import Session
 from ThoraxAILib.scene.volumes import set_window
@@ -179,7 +180,7 @@ class LabellingTools:
 
     def _remove_last_box(self) -> None:
         if self._session.scan and (nodes := box_nodes(self._session.scan)):
-            slicer.mrmlScene.RemoveNode(nodes[-1])
+            remove_node(nodes[-1])
 
     def _set_window(self, window: Window) -> None:
         if self._session.scan:

@@ -66,7 +66,7 @@ def boxes_of(scan: slicer.vtkMRMLScalarVolumeNode) -> tuple[RoiBox, ...]:
     for node in box_nodes(scan):
         to_world: vtk.vtkMatrix4x4 = node.GetObjectToWorldMatrix()
         *axes, centre_mm = map(_vector, slicer.util.arrayFromVTKMatrix(to_world)[:3].T)
-        boxes.append(RoiBox(node.GetName(), centre_mm, _vector(node.GetSizeWorld()), tuple(axes)))
+        boxes.append(RoiBox(node.GetName(), centre_mm, _vector(node.GetSize()), tuple(axes)))
     return tuple(boxes)
 
 

@@ -4,8 +4,6 @@ import time
 from dataclasses import replace
 from typing import Any
 
-import slicer
-
 from thoraxai.cohort.predictions import Model
 from thoraxai.cohort.reader import Reader
 from thoraxai.cohort.readings import Call, Status
@@ -16,6 +14,7 @@ from thoraxai.imaging.segments import Segment
 from thoraxai.tasks import Json
 from thoraxai.worker.exchange import map_volume
 from ThoraxAILib.scene.boxes import add_box, box_nodes, boxes_of
+from ThoraxAILib.scene.nodes import remove_node
 from ThoraxAILib.scene.outlines import Author, Outlines
 from ThoraxAILib.scene.session import Session
 from ThoraxAILib.scene.volumes import add_volume_node, set_window
@@ -70,7 +69,7 @@ class CaseReading:
             for author in Author:
                 self._outlines.remove(author)
             for node in (*box_nodes(self.scan), self.scan):
-                slicer.mrmlScene.RemoveNode(node)
+                remove_node(node)
 
     def change(self, **fields: Any) -> None:
         """Change fields of the record. They are saved within `SAVE_EVERY_SECONDS`."""

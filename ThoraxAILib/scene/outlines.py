@@ -14,6 +14,7 @@ import slicer
 
 from thoraxai.imaging.segments import Segment, Segmentation
 from thoraxai.tasks import Json, Task
+from ThoraxAILib.scene.nodes import remove_node
 from ThoraxAILib.scene.segmentations import (
     add_segmentation_node,
     labels_of,
@@ -147,7 +148,7 @@ class Outlines:
         """Take an outline out of the scene."""
         if node := self.node(author):
             self.scan.SetNodeReferenceID(self._role(author), None)
-            slicer.mrmlScene.RemoveNode(node)
+            remove_node(node)
 
     def set_visible(self, visible: bool) -> None:
         """Show or hide both outlines, so that none is ever seen on another scan."""

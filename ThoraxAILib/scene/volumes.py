@@ -1,5 +1,6 @@
 """Volume nodes to and from the engine's volumes."""
 
+import zlib
 from itertools import product
 
 import numpy as np
@@ -7,7 +8,8 @@ import slicer
 import vtk
 
 from thoraxai.errors import RefusalError
-from thoraxai.imaging.volume import Array, Grid, Volume
+from thoraxai.imaging.resampling import reorient
+from thoraxai.imaging.volume import Grid, Volume
 from thoraxai.imaging.windows import Window
 
 STRAIGHT_WITHIN_MM = 0.3
@@ -80,11 +82,13 @@ def fingerprint(node: slicer.vtkMRMLScalarVolumeNode) -> list[float]:
     """Figures that change with a scan's values or place, but not when saving reorders its axes."""
     if node.GetImageData() is None or node.GetImageData().GetNumberOfPoints() == 0:
         return [0.0]
-    grid, _ = world_grid(node)
-    voxels: Array = slicer.util.arrayFromVolume(node)
-    total = voxels.sum(dtype=np.int64 if voxels.dtype.kind in "iu" else np.float64)
-    corners_mm = np.sort(grid.corners_ras_mm, axis=0)
-    return [float(np.nan_to_num(total)), *corners_mm.ravel().tolist()]
+    voxels = slicer.util.arrayFromVolume(node)
+    if voxels.ndim != 3:
+        return [0.0]
+    upright = reorient(Volume(voxels, world_grid(node)[0].ijk_to_ras_mm))
+    total = np.nan_to_num(voxels.sum(dtype=np.int64 if voxels.dtype.kind in "iu" else np.float64))
+    sample = zlib.crc32(upright.voxels[::3, ::8, ::8].tobytes())
+    return [float(total), sample, *upright.grid.corners_ras_mm.ravel().tolist()]
 
 
 def change_stamp(node: slicer.vtkMRMLScalarVolumeNode) -> object:

@@ -44,7 +44,10 @@ _FIELDS = {
     "srow": (("(3,4)f4", 280), ("(3,4)f8", 400)),
 }
 _VERSION_1, _VERSION_2 = (
-    np.dtype({name: both[index] for name, both in _FIELDS.items()}) for index in (0, 1)
+    np.dtype({"names": list(_FIELDS), "formats": formats, "offsets": offsets})
+    for formats, offsets in (
+        zip(*version, strict=True) for version in zip(*_FIELDS.values(), strict=True)
+    )
 )
 _LAYOUTS = ((_VERSION_1, 348, b"n+1"), (_VERSION_2, LONGEST_HEADER_BYTES, b"n+2"))
 _VOXELS_AT = 352

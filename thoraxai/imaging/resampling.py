@@ -37,7 +37,7 @@ def reorient(volume: Volume, like: Grid | None = None) -> Volume:
 
 def respace(grid: Grid, spacing_mm: ArrayLike) -> Grid:
     """A grid over the same extent and axes, with the nearest spacing that divides it evenly."""
-    shape = np.maximum(np.round(grid.shape * grid.spacing_mm / spacing_mm + 1e-3), 1)
+    shape = np.maximum(np.round(grid.spacing_mm * grid.shape / np.asarray(spacing_mm) + 1e-3), 1)
     stride = grid.shape / shape
     return Grid.from_steps(
         tuple(shape), grid.steps_ras_mm * stride[:, None], grid.to_ras_mm((stride - 1) / 2)

@@ -16,7 +16,7 @@ from thoraxai.pleura.model import PleuraModel
 from thoraxai.pleura.settings import BUNDLED_MODEL, CascadeSettings
 from thoraxai.pleura.training import Recipe, train_cascade
 
-FOLDS = 5
+FOLDS = 3
 THRESHOLD = 0.5
 LICENCE_AND_CREDIT = {
     "NSCLC-Radiomics": (

@@ -21,6 +21,7 @@ WINDOW_OVERLAP = 0.3
 FINE_FROM_PROBABILITY = 0.2
 """The fine network redraws the surroundings of all that the coarse one rates this high."""
 FINE_MARGIN = (1, 16, 16)
+FINE_SMOOTHING_SLICES = 0.7
 FINE_PIXELS_AT_ONCE = 2**17
 
 
@@ -70,6 +71,8 @@ def fine_probability(
         at_once = max(FINE_PIXELS_AT_ONCE // planes[0, 0].numel(), 1)
         logits = torch.cat([network(part) for part in planes.split(at_once)])
         found = to_array(logits[:, 0, : size[1], : size[2]].float().sigmoid())
+        # Each slice was judged alone, and fluid does not come and go from one to the next.
+        found = ndimage.gaussian_filter1d(found, FINE_SMOOTHING_SLICES, axis=0, radius=1)
         np.maximum(fine[box], found, out=fine[box])
     return fine
 

@@ -135,7 +135,7 @@ class Painter:
         airy = np.clip((self.rng.uniform(-90, -20) - self.hu) / self.rng.uniform(60, 250), 0, 1)
         weight = np.where(cavity, 1, seam * airy)
         self.hu += share * weight * (tissue_hu - self.hu)
-        return np.asarray(share * np.where(self.side.pleura_distance_mm > -2, weight, 0))
+        return np.asarray(share * cavity)
 
     def _displace_lung(self, share: Array, prone: bool) -> None:
         """Squeeze each column of lung into the room that the fluid leaves, making it denser."""

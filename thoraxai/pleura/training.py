@@ -44,8 +44,8 @@ class Recipe:
         variants: Examples made from each chest for each source other than the real scan.
     """
 
-    coarse: Schedule = field(default=Schedule(steps=2400))
-    fine: Schedule = field(default=Schedule(steps=2400))
+    coarse: Schedule = field(default=Schedule(steps=2000))
+    fine: Schedule = field(default=Schedule(steps=3000))
     shares: Mapping[Source, float] = field(
         default_factory=lambda: {
             Source.REAL: 0.38,
@@ -154,9 +154,10 @@ def _with_coarse_mask(
         hu, fluid = example.layers
         _store(path, hu, fluid, outline(hu.astype(np.float32)) * ONE)
     _, fluid, coarse = np.load(path, mmap_mode="r")
-    # The fine network works on edges and on mistakes, not in the depth of a large effusion.
+    # The fine network works mostly on edges and on mistakes.
     unsure = (coarse > FINE_FROM_PROBABILITY * ONE) & (coarse < 0.8 * ONE)
-    focus = _spread(unsure | ((fluid > 0) != (coarse > ONE / 2)))
+    wrong = (fluid > 0) != (coarse > ONE / 2)
+    focus = np.concatenate([_spread(unsure | wrong), _spread(fluid)[::6]])
     weight = example.weight * example.variants * min(len(focus) / 500 + 0.05, 1)
     return replace(example, path=path, weight=weight, focus_kji=focus)
 
