@@ -57,9 +57,7 @@ def one_button(driver: Driver, ct: Volume) -> None:
     driver.wait_until(lambda: driver.session.hardware)
     seconds, stall = timed(driver, driver.ui.predictButton.click, lambda: driver.session.shown)
     engine = driver.wait_for_numbers(Author.MODEL)["seconds"]["analysis"]
-    print(
-        f"{len(ct.voxels)} slices: {seconds:.2f} s, engine {engine:.2f} s, longest stall {stall:.2f} s"
-    )
+    print(f"{len(ct.voxels)} slices: {seconds:.2f} s, engine {engine:.2f} s, stall {stall:.2f} s")
     slicer.mrmlScene.Clear()
 
 

@@ -1,4 +1,4 @@
-"""ThoraxAI's engine. The names here are its Python API, described in docs/python-api.md.
+"""ThoraxAI's engine. The names here are its Python API, described in docs/command-line.md.
 
 Each is imported on first use, so that Slicer and `thoraxai --help` never wait for torch.
 """

@@ -1,4 +1,5 @@
 import csv
+from dataclasses import replace
 
 import pytest
 from builders.small_scans import small_chest
@@ -11,6 +12,7 @@ from thoraxai.cohort.predictions import Model
 from thoraxai.cohort.reader import Reader
 from thoraxai.cohort.readings import Call, Reading, Status
 from thoraxai.imaging.mask_files import write_label_image
+from thoraxai.imaging.segments import Label
 
 SHEET = """case,image,MRN,diagnosis,remark,change,plain scan
 =1+1,a.nii,48151623,MPE,x;@SUM(A1),-2.5,D:\\Roe\\plain.nii
@@ -30,6 +32,8 @@ def folder(tmp_path):
     assert "Added 2" in output
     assert "gone cannot be read: The scan does not exist" in output
     cohort, segments = Cohort.open(tmp_path / "cohort"), nodule_with_core(small_chest().grid)
+    fluid = replace(segments.segments[0], label=Label(1, "Fluid", (0, 0, 0)))
+    segments = replace(segments, segments=(fluid, *segments.segments[1:]))
     cohort.save_prediction("=1+1", segments, {"right": {"volume_ml": 7.5}}, Model("cascade", "0"))
     reading = Reading(Status.DONE, True, note="Jane Roe", call=Call("benign", blind=True))
     Reader(cohort, "Anna").save("=1+1", reading, segments)
@@ -58,3 +62,11 @@ def test_agreement_says_when_kappa_is_undefined(folder):
     output = run("agreement", folder, "--cases")
     assert "Kappa of presence: undefined" in output
     assert "=1+1: 1.000, drawn blind" in output
+
+
+def test_ids_taken_from_file_names_are_exported_only_on_request(tmp_path):
+    write_label_image(tmp_path / "scans" / "ROE_JANE_4711" / "ct.nii", small_chest())
+    run("add", tmp_path / "cohort", tmp_path / "scans")
+    for options, shown in (([], False), (["--file-names"], True)):
+        run("export", tmp_path / "cohort", "--out", tmp_path / "table.csv", *options)
+        assert ("ROE_JANE" in (tmp_path / "table.csv").read_text(encoding="utf-8")) == shown

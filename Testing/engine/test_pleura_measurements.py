@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from builders.layouts import LAYOUTS, laid_out
@@ -7,6 +9,7 @@ from thoraxai.imaging.phantom import FLUID_HU, chest_phantom
 from thoraxai.imaging.segments import Label, Segment, Segmentation
 from thoraxai.pleura.labels import LEFT, RIGHT
 from thoraxai.pleura.measurements import Grade, moy_grade
+from thoraxai.pleura.pipeline import make_ruler
 
 
 def measured(ct, *masks, labels=None):
@@ -64,14 +67,49 @@ def test_sides_come_from_the_patient_not_from_label_numbers(phantom, layout):
     assert result.right.deepest_ras_mm[0] > 0 > result.left.deepest_ras_mm[0]
 
 
-def test_the_readers_own_choice_of_side_stands(phantom):
+def test_fluid_drawn_with_the_other_sides_label_counts_where_it_lies(phantom):
     result = measured(phantom.ct, phantom.right_fluid, labels=[LEFT])
-    assert result.right.volume_ml == 0 < result.left.volume_ml
+    assert result.left.volume_ml == 0 < result.right.volume_ml
+    assert "other side of the spine" in result.warnings[0]
 
 
-def test_overlapping_sides_are_pointed_out(phantom):
-    result = measured(phantom.ct, phantom.right_fluid, phantom.right_fluid, labels=[RIGHT, LEFT])
-    assert any("overlap" in warning for warning in result.warnings)
+def test_a_renamed_side_still_counts_and_another_label_is_named(phantom):
+    labels = [replace(RIGHT, name="Erguss"), Label(4, "Tumour", (0, 0, 0))]
+    result = measured(phantom.ct, phantom.right_fluid, phantom.left_fluid, labels=labels)
+    assert result.left.volume_ml == 0 < result.right.volume_ml
+    assert result.warnings == ("Not counted as fluid: Tumour.",)
+
+
+def test_a_bulge_past_the_spine_stays_but_a_bridge_does_not_join_two_effusions(phantom):
+    bulging = phantom.right_fluid.copy()
+    bulging[20, 105:112, 70:100] = True
+    assert measured(phantom.ct, bulging).left.volume_ml == 0
+    bulging[20, 110:116, 100:135] = True
+    small = (
+        phantom.left_fluid
+        & (np.arange(60) < 23)[:, None, None]
+        & (np.arange(60) > 18)[:, None, None]
+    )
+    assert measured(phantom.ct, bulging | small).left.volume_ml >= small.sum() * 0.02
+
+
+def test_a_field_of_view_that_cuts_the_lungs_keeps_every_slice_and_gives_no_grade(phantom):
+    j, i = np.indices((150, 190))
+    in_view = np.hypot(j - 68, i - 95) < 50
+    ct = phantom.ct.with_voxels(np.where(in_view, phantom.ct.voxels, -1024))
+    fluid = phantom.right_fluid & in_view
+    result = measured(ct, fluid)
+    assert result.right.volume_ml == pytest.approx(fluid.sum() * 0.02)
+    assert result.right.grade is None
+    assert [warning for warning in result.warnings if "field of view" in warning]
+    assert len(make_ruler(ct).chest.voxels) == 60
+
+
+def test_a_patient_turned_without_the_header_saying_so_gets_no_grade(phantom):
+    turned = phantom.ct.with_voxels(np.rot90(phantom.ct.voxels, axes=(1, 2)))
+    result = measured(turned, np.rot90(phantom.right_fluid, axes=(1, 2)))
+    assert result.right.grade is result.left.grade is None
+    assert "on their side" in result.warnings[0]
 
 
 def test_a_mask_of_many_organs_is_refused(phantom):

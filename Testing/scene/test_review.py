@@ -1,6 +1,7 @@
 import resource
 import signal
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ from thoraxai.cohort.reader import Reader
 from thoraxai.cohort.readings import Status
 from thoraxai.errors import RefusalError
 from thoraxai.imaging.mask_files import write_label_image
+from thoraxai.learning.library import find_model
+from thoraxai.learning.model_file import read_model, write_model
 from ThoraxAILib.scene.boxes import add_box, box_from_drag, boxes_of
 from ThoraxAILib.scene.case_list import Filter
 from ThoraxAILib.scene.outlines import Author
@@ -34,9 +37,7 @@ def begin(session, cohort, settle):
     def begin(name="Ann", *, predicting=True, blind=False):
         if begun:
             assert begun.pop().close()
-        begun.append(Review(session, cohort.folder, name))
-        if blind:
-            begun[0].set_blind(True)
+        begun.append(Review(session, cohort.folder, name, blind=blind))
         if predicting:
             begun[0].start_predicting()
         settle()
@@ -206,3 +207,49 @@ def test_cases_are_added_later_from_a_sheet(begin, cohort, settle, tmp_path, pha
     assert Cohort.open(cohort.folder).case("a").clinical == {"ldh": 99.5}
     with pytest.raises(RefusalError, match="not a number"):
         review.cases.set_clinical("a", "ldh", "1,200")
+
+
+def test_a_binary_starting_mask_waits_for_the_blind_call_and_is_split(
+    begin, session, cohort, phantom, settle, tmp_path
+):
+    write_label_image(
+        tmp_path / "mask.nii", phantom.ct.with_voxels(phantom.right_fluid | phantom.left_fluid)
+    )
+    cohort.add([Case("e", tmp_path / "a.nii", mask=tmp_path / "mask.nii")])
+    review = begin(predicting=False, blind=True)
+    review.open("e")
+    settle()
+    assert session.shown is None
+    review.record_call("benign")
+    review.finish()
+    assert stored(cohort, "e")[1] == [phantom.right_fluid.sum(), phantom.left_fluid.sum()]
+
+
+def test_a_deleted_outline_comes_back_from_the_cohort(scene, begin, session, cohort, erase):
+    review = begin()
+    erase(session.begin_labelling())
+    review.flag(True)
+    drawn = stored(cohort, "a")[1]
+    scene.RemoveNode(session.outlines.node(Author.READER))
+    review.finish()
+    assert stored(cohort, "a")[1] == drawn != counts(cohort.prediction("a").segmentation())
+
+
+def test_a_case_with_nothing_on_it_cannot_be_finished(begin, session):
+    review = begin(predicting=False)
+    review.finish()
+    assert "neither a call nor an outline" in session.problem
+    assert review.cases.done_count == 0
+
+
+def test_choosing_another_model_replaces_an_unfinished_cases_prediction(
+    begin, session, cohort, settle, site_models
+):
+    bundled = read_model(find_model("pleura-cascade"))
+    write_model(site_models / "ours", replace(bundled, card=replace(bundled.card, name="ours")))
+    begin()
+    session.parameters.model = str(site_models / "ours")
+    session.warm_up()
+    settle()
+    assert session.shown.result["models"][0]["name"] == "ours"
+    assert [one.model.name for one in cohort.predictions("a")] == ["ours", "pleura-cascade"]

@@ -96,7 +96,9 @@ class CaseListSection:
     def _begin(self, folder: Path) -> None:
         if not self.close():
             raise RefusalError(_("The open case is not saved, so its list stays open."))
-        self.review = Review(self._session, folder, self.ui.readerEdit.text)
+        self.review = Review(
+            self._session, folder, self.ui.readerEdit.text, blind=self.ui.blindBox.checked
+        )
         self._remember(str(folder))
         self.opened(self.review)
 

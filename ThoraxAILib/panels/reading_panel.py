@@ -13,7 +13,7 @@ from ThoraxAILib.panels.case_list import CaseListSection
 from ThoraxAILib.panels.dependencies import can_run_models, ensure_model_packages
 from ThoraxAILib.panels.forms import make_alert, show_text, silenced
 from ThoraxAILib.panels.labelling import LabellingTools
-from ThoraxAILib.panels.results import ResultView, show_scan
+from ThoraxAILib.panels.results import ResultView, scan_on_show, show_scan
 from ThoraxAILib.panels.review_bars import ReviewBars
 from ThoraxAILib.scene.review import Review
 from ThoraxAILib.scene.session import Session
@@ -40,6 +40,7 @@ class ReadingPanel:
         self.bars = ReviewBars(ui.navigationSlot, ui.callSlot, task)
         self.case_list = CaseListSection(ui.caseListSection, session, qt.QSettings())
         self._stale = True
+        self._on_show: slicer.vtkMRMLNode | None = None
         self.shortcuts = [
             _shortcut(key, action)
             for key, action in {
@@ -119,19 +120,22 @@ class ReadingPanel:
         self.session.poll()
         if self.case_list.review:
             self.case_list.review.poll()
-        if self._entered and self.session.scan is None and self.case_list.review is None:
+        if self._entered and not slicer.mrmlScene.IsBatchProcessing():
             self._follow_views()
         if self._stale:
             self._refresh()
 
     def _follow_views(self) -> None:
-        """With nothing chosen, read the scan that is on show."""
-        views = slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
-        shown = (
-            slicer.mrmlScene.GetNodeByID(views[0].GetBackgroundVolumeID() or "") if views else None
-        )
-        if shown and not slicer.mrmlScene.IsBatchProcessing():
-            self.session.select_scan(self.session.parameters.scan or shown)
+        """Keep the numbers and the images of one patient: read the scan that is put on show."""
+        shown, session, review = scan_on_show(), self.session, self.case_list.review
+        before, self._on_show = self._on_show, shown
+        if shown is None or shown is session.scan:
+            return
+        if review is None and (shown is not before or session.scan is None):
+            session.select_scan(shown)
+        elif review and review.current:
+            show_scan(review.current.scan)
+            session.report(_("Close the case list to read another scan in this module."))
 
     def _invalidate(self) -> None:
         self._stale = True
@@ -170,6 +174,7 @@ class ReadingPanel:
 
     def _on_model_chosen(self, _index: int) -> None:
         self.session.parameters.model = self.ui.modelBox.currentText
+        self.session.hardware = None
         self._warm_up()
 
     def _on_predicted(self) -> None:

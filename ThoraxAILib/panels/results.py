@@ -74,10 +74,16 @@ class ResultView:
         return str(_("From the model {name}. Check the outline.").format(name=names))
 
 
+def scan_on_show() -> slicer.vtkMRMLScalarVolumeNode | None:
+    """The volume in the red view. The other views are free to show a prior scan."""
+    view = slicer.mrmlScene.GetNodeByID("vtkMRMLSliceCompositeNodeRed")
+    node = slicer.mrmlScene.GetNodeByID(view.GetBackgroundVolumeID() or "") if view else None
+    return node if node and node.GetClassName() == "vtkMRMLScalarVolumeNode" else None
+
+
 def show_scan(scan: slicer.vtkMRMLScalarVolumeNode) -> None:
     """Put a scan in the slice views, keeping the reader's zoom if it is there already."""
-    views = slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
-    if any(view.GetBackgroundVolumeID() != scan.GetID() for view in views):
+    if scan_on_show() is not scan:
         slicer.util.setSliceViewerLayers(background=scan, fit=True)
 
 

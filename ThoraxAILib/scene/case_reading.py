@@ -9,15 +9,15 @@ from thoraxai.cohort.reader import Reader
 from thoraxai.cohort.readings import Call, Status
 from thoraxai.cohort.vocabulary import NO_FINDING
 from thoraxai.errors import RefusalError
-from thoraxai.imaging.itksnap import import_from_itksnap
-from thoraxai.imaging.segments import Segment
+from thoraxai.imaging.segments import Segment, Segmentation
 from thoraxai.tasks import Json
 from thoraxai.worker.exchange import map_volume
 from ThoraxAILib.scene.boxes import add_box, box_nodes, boxes_of
+from ThoraxAILib.scene.interchange import import_outline
 from ThoraxAILib.scene.nodes import remove_node
 from ThoraxAILib.scene.outlines import Author, Outlines
 from ThoraxAILib.scene.session import Session
-from ThoraxAILib.scene.volumes import add_volume_node, set_window
+from ThoraxAILib.scene.volumes import add_volume_node, own_grid, set_window
 
 SAVE_EVERY_SECONDS = 3.0
 LONGEST_PAUSE_SECONDS = 300.0
@@ -39,9 +39,6 @@ class CaseReading:
         self._session, self._reader, self._shared_scan = session, reader, shared_scan
         self._volume = map_volume(shared_scan)
         self._first_outline = reader.segmentation(case_id, self.reading, self._volume.grid)
-        if self._first_outline is None and (mask := reader.cohort.case(case_id).mask):
-            labels = session.task.labels
-            self._first_outline = import_from_itksnap(mask, None, self._volume.grid, labels)
         self._outline_changed = False
         self._saved_at = self._counted_until = time.monotonic()
 
@@ -52,10 +49,7 @@ class CaseReading:
         set_window(self.scan, self._session.task.window)
         self._outlines = Outlines(self.scan, self._session.task)
         self._session.select_scan(self.scan, self._shared_scan)
-        if self._first_outline:
-            model = self.reading.started_from
-            origin = {"name": model.name, "sha256": model.checksum} if model else None
-            self._session.set_readers_outline(self._first_outline.segments, origin)
+        self._show(self._first_outline)
         for box in self.reading.boxes:
             add_box(self.scan, box)
         self.reading = self._saved = replace(self.reading, boxes=boxes_of(self.scan))
@@ -70,6 +64,14 @@ class CaseReading:
                 self._outlines.remove(author)
             for node in (*box_nodes(self.scan), self.scan):
                 remove_node(node)
+
+    def show_starting_mask(self) -> None:
+        """Begin from the case's own mask, if it has one and the reader has no outline yet."""
+        mask = self._reader.cohort.case(self.case_id).mask
+        if mask and not self.reading.outline and not self._outlines.reader_has_drawn:
+            status = self.reading.status
+            import_outline(self._session, mask)
+            self.change(status=status, model_seen=True)  # Such masks often come from a model.
 
     def change(self, **fields: Any) -> None:
         """Change fields of the record. They are saved within `SAVE_EVERY_SECONDS`."""
@@ -88,7 +90,7 @@ class CaseReading:
 
     def finish(self) -> None:
         """Mark the case done. An outline that the reader left as the model drew it is accepted."""
-        self._session.notice_edits()
+        self._catch_up()
         outlines, call = self._outlines, self.reading.call
         nothing_there = call is not None and call.value == NO_FINDING
         if outlines.reader_has_drawn:
@@ -103,6 +105,8 @@ class CaseReading:
             self._session.set_readers_outline(empty, None)
         elif outlines.node(Author.MODEL):
             self._session.accept_prediction()
+        elif call is None:
+            raise RefusalError("This case has neither a call nor an outline. Add one, or skip it.")
         self.change(status=Status.DONE)
 
     def poll(self) -> bool:
@@ -116,7 +120,7 @@ class CaseReading:
 
     def _save_changes(self) -> bool:
         self._saved_at = time.monotonic()
-        self._session.notice_edits()
+        self._catch_up()
         if (boxes := boxes_of(self.scan)) != self.reading.boxes:
             self.work(boxes=boxes)
         if self.reading is self._saved:
@@ -132,6 +136,21 @@ class CaseReading:
         except RefusalError as refusal:
             self.save_problem = f"Not saved. {refusal} Your work stays in the scene."
         return True
+
+    def _catch_up(self) -> None:
+        """Take in the last stroke, and bring back a saved outline whose node has been deleted."""
+        self._session.notice_edits()
+        if self.reading.outline and not self._outlines.reader_has_drawn:
+            reading, grid = self.reading, own_grid(self.scan)
+            with self._session.reporting_problems():
+                self._show(self._reader.segmentation(self.case_id, reading, grid))
+            self.reading, self._outline_changed = reading, False
+
+    def _show(self, stored: Segmentation | None) -> None:
+        if stored:
+            model = self.reading.started_from
+            origin = {"name": model.name, "sha256": model.checksum} if model else None
+            self._session.set_readers_outline(stored.segments, origin)
 
     def _on_edit(self) -> None:
         self._outline_changed = True

@@ -1,19 +1,27 @@
 """The reader's outline to and from files, for ITK-SNAP and for other copies of Slicer."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from thoraxai.imaging.itksnap import description_beside, export_for_itksnap, import_from_itksnap
 from thoraxai.imaging.mask_files import write_segmentation
 from ThoraxAILib.scene.outlines import Author
 from ThoraxAILib.scene.session import Session
-from ThoraxAILib.scene.volumes import own_grid
+from ThoraxAILib.scene.volumes import own_grid, volume_from_node
 
 
 def import_outline(session: Session, image: Path, description: Path | None = None) -> None:
     """Make a file the reader's outline. A description that lies beside it is used unasked."""
     if description is None and description_beside(image).is_file():
         description = description_beside(image)
-    imported = import_from_itksnap(image, description, own_grid(session.scan), session.task.labels)
+    task, grid = session.task, own_grid(session.scan)
+    imported = import_from_itksnap(image, description, grid, task.labels)
+    only_numbers = description is None and not image.name.lower().endswith(".seg.nrrd")
+    if only_numbers and all(segment.label in task.labels for segment in imported.segments):
+        # A bare 1 says "fluid", not "right", so the task names the parts as its command does.
+        volume, _ = volume_from_node(session.scan)
+        numbered = replace(imported, grid=volume.grid)
+        imported = task.measurer(volume)(numbered).segmentation
     session.set_readers_outline(imported.segments, None)
 
 

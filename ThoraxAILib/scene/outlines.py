@@ -14,6 +14,7 @@ import slicer
 
 from thoraxai.imaging.segments import Segment, Segmentation
 from thoraxai.tasks import Json, Task
+from ThoraxAILib.scene.boxes import box_nodes
 from ThoraxAILib.scene.nodes import remove_node
 from ThoraxAILib.scene.segmentations import (
     add_segmentation_node,
@@ -28,6 +29,7 @@ RESULT = "ThoraxAI.Result"
 MEASURED_ON = "ThoraxAI.MeasuredOn"
 """The scan's fingerprint. It is there only while the result holds."""
 SIGNATURE = "ThoraxAI.Signature"
+ASIDE = "ThoraxAI.aside"
 EDITED = "ThoraxAI.Edited"
 STARTED_FROM = "ThoraxAI.StartedFrom"
 
@@ -92,22 +94,26 @@ class Outlines:
     def note_edit(self, author: Author) -> None:
         """Record that someone changed a node's segments.
 
-        The model's node, once edited, is a person's work: it becomes the reader's outline or, if
-        there is one already, stays in the scene on its own. No prediction will replace it.
+        The model's node, once edited, is a person's work: it becomes the reader's outline, so that
+        no prediction replaces it.
         """
         if author is Author.MODEL:
             node = self.node(author)
             self._set(author, STARTED_FROM, self._model_identity())
             self.scan.SetNodeReferenceID(self._role(author), None)
-            if self.reader_has_drawn:
-                node.SetName(f"{node.GetName()} (edited)")
-                return
             self.remove(Author.READER)
             node.SetName(self._name(Author.READER))
             self.scan.SetNodeReferenceID(self._role(Author.READER), node.GetID())
         self._set(Author.READER, EDITED, True)
         self._set(Author.READER, MEASURED_ON, None)
         self._set(Author.READER, SIGNATURE, signature(self.segments(Author.READER)))
+
+    def set_model_aside(self) -> None:
+        """Keep an edited model's node from the next prediction, where the reader has their own."""
+        node = self.node(Author.MODEL)
+        node.SetName(f"{node.GetName()} (edited)")
+        self.scan.SetNodeReferenceID(self._role(Author.MODEL), None)
+        self.scan.AddNodeReferenceID(ASIDE, node.GetID())
 
     def follow_scan(self) -> None:
         """Move with the scan, and let the numbers lapse if it is not as they found it."""
@@ -151,9 +157,11 @@ class Outlines:
             remove_node(node)
 
     def set_visible(self, visible: bool) -> None:
-        """Show or hide both outlines, so that none is ever seen on another scan."""
-        for node in filter(None, map(self.node, Author)):
-            node.GetDisplayNode().SetVisibility(visible)
+        """Show or hide the outlines and boxes, so that none is ever seen on another scan."""
+        aside = range(self.scan.GetNumberOfNodeReferences(ASIDE))
+        nodes = [*map(self.node, Author), *(self.scan.GetNthNodeReference(ASIDE, n) for n in aside)]
+        for node in filter(None, [*nodes, *box_nodes(self.scan)]):
+            node.SetDisplayVisibility(visible)
 
     def show_model(self, shown: bool, *, intermediate: bool = False) -> None:
         """Show or hide the model's answer, or else its steps towards it, such as a coarse mask."""

@@ -32,7 +32,9 @@ class Review:
         may_predict: Whether cases are predicted unasked; the panel allows it once torch is there.
     """
 
-    def __init__(self, session: Session, folder: Path, reader_name: str) -> None:
+    def __init__(
+        self, session: Session, folder: Path, reader_name: str, *, blind: bool = False
+    ) -> None:
         self.session = session
         self.cases = CaseList(folder, session.task.name, reader_name, session.workers.chores)
         self.changed: Signal[[]] = Signal()
@@ -44,10 +46,11 @@ class Review:
         self._loading: set[str] = set()
         self._closed = False
         place = self.cases.reader.place()
-        self.blind = place.blind
+        self.blind = blind or place.blind
         self.cases.changed.connect(self._on_cases_changed)
         session.leaving.connect(self._on_scan_leaving)
         session.predicted.connect(self._on_model_shown)
+        session.warmed.connect(self._predict_with_chosen_model)
         if place.case_id in self.cases.progress:
             self.open(place.case_id)
         else:
@@ -80,14 +83,14 @@ class Review:
 
     def finish(self) -> None:
         """Mark the case done, and go on."""
-        if self.current:
+        if self.current and not self.wanted:
             with self.session.reporting_problems():
                 self.current.finish()
                 self.step(1)
 
     def skip(self) -> None:
         """Mark the case skipped, and go on."""
-        if self.current:
+        if self.current and not self.wanted:
             self.current.change(status=Status.SKIPPED)
             self.step(1)
 
@@ -139,6 +142,7 @@ class Review:
         self.cases.close()
         self.session.leaving.disconnect(self._on_scan_leaving)
         self.session.predicted.disconnect(self._on_model_shown)
+        self.session.warmed.disconnect(self._predict_with_chosen_model)
         return True
 
     def _load(self, case_id: str) -> None:
@@ -235,8 +239,11 @@ class Review:
             self._predict_unseen(session.shared_scan())
         else:
             session.model_is_withheld = False
+            with session.reporting_problems():
+                self.current.show_starting_mask()
             if outlines.node(Author.MODEL) is None:
                 self._show_stored_prediction(self.current)
+            self._predict_with_chosen_model()
         self.changed()
 
     def _show_stored_prediction(self, current: CaseReading) -> None:
@@ -248,6 +255,19 @@ class Review:
                 self.session.show_prediction(segments, stored.result)
             elif self.may_predict:
                 self.session.predict()
+
+    def _predict_with_chosen_model(self) -> None:
+        """Replace another model's prediction, unless the case was finished with it."""
+        session = self.session
+        shown = session.outlines.result(Author.MODEL) if session.outlines else None
+        unfinished = self.current and self.current.reading.status is not Status.DONE
+        if (
+            shown
+            and unfinished
+            and session.hardware
+            and shown["models"][0]["sha256"] != session.hardware["sha256"]
+        ):
+            session.predict()
 
     def _on_model_shown(self) -> None:
         if self.current and not self.current.reading.model_seen:

@@ -51,11 +51,12 @@ class Session:
     Attributes:
         changed: Anything that a panel shows may be different.
         predicted: The model's outline has been put in the scene.
+        warmed: The chosen model is loaded.
         edited: The reader's outline was changed.
         leaving: A scan is about to be deselected, and is still in the scene.
         progress: The share done and the stage, while a prediction runs.
         problem: Why the last thing that was asked for failed.
-        hardware: Where the model runs and any note on an unused GPU, once it is warm.
+        hardware: Where the model runs, its checksum and any note on an unused GPU, once it is warm.
         model_is_withheld: Set by blind reading; no prediction can then be started.
     """
 
@@ -65,6 +66,7 @@ class Session:
         self.parameters = Parameters(module_name)
         self.changed: Signal[[]] = Signal()
         self.predicted: Signal[[]] = Signal()
+        self.warmed: Signal[[]] = Signal()
         self.edited: Signal[[]] = Signal()
         self.leaving: Signal[[slicer.vtkMRMLScalarVolumeNode]] = Signal()
         self.outlines: Outlines | None = None
@@ -130,6 +132,7 @@ class Session:
 
         def warmed(hardware: Json) -> None:
             self.hardware = hardware
+            self.warmed()
             self.changed()
 
         self.workers.models.submit(Job("warm", self.model_arguments, warmed, lambda why: None))
@@ -284,6 +287,15 @@ class Session:
         self._after_change()
 
     def _note_edit(self, author: Author) -> None:
+        assert self.outlines is not None
+        if author is Author.MODEL and self.outlines.reader_has_drawn:
+            self.outlines.set_model_aside()
+            self._after_change()
+            self.report(
+                "You edited the model's segmentation, not your own. It stays in the scene as "
+                "'(edited)', but is not measured, nor saved with a case."
+            )
+            return
         with self._own_edit() as outlines:
             outlines.note_edit(author)
             self._measurement = self.problem = None

@@ -37,7 +37,8 @@ class Driver:
         self.folder = Path(tempfile.mkdtemp(prefix="thoraxai-self-test-ü胸-"))
         keys = (READER_SETTING, self.panel.case_list.cohort_setting)
         self._settings = {key: qt.QSettings().value(key) or "" for key in keys}
-        self._reader_name = self.panel.case_list.ui.readerEdit.text
+        form = self.panel.case_list.ui
+        self._reader = form.readerEdit.text, form.blindBox.checked
         assert self.panel.case_list.close(), "The open case list has unsaved work."
         slicer.mrmlScene.Clear()
         slicer.app.layoutManager().setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
@@ -46,7 +47,8 @@ class Driver:
 
     def __exit__(self, *_: object) -> None:
         self.panel.case_list.close(keep_unsaved=True)
-        self.panel.case_list.ui.readerEdit.text = self._reader_name
+        form = self.panel.case_list.ui
+        form.readerEdit.text, form.blindBox.checked = self._reader
         for key, value in self._settings.items():
             qt.QSettings().setValue(key, value)
         shutil.rmtree(self.folder, ignore_errors=True)
@@ -82,10 +84,9 @@ class Driver:
         return self.session.shown.result
 
     def load(self, volume: Volume, name: str) -> slicer.vtkMRMLScalarVolumeNode:
-        """Load a volume from a file, and choose it in the panel."""
+        """Load a volume from a file, which the panel then reads."""
         write_label_image(self.folder / f"{name}.nrrd", volume)
         node = slicer.util.loadVolume(str(self.folder / f"{name}.nrrd"))
-        self.ui.scanSelector.setCurrentNode(node)
         self.wait_until(lambda: self.session.scan is node)
         return node
 

@@ -18,7 +18,7 @@ def run(driver: Driver) -> None:
     write_label_image(driver.folder / "03.nrrd", chest_phantom(right_depth_mm=0, seed=1).ct)
     section, bars = driver.panel.case_list, driver.panel.bars
     driver.ui.caseListSection.collapsed = False
-    section.ui.readerEdit.text = "Self-test"
+    section.ui.readerEdit.text, section.ui.blindBox.checked = "Self-test", False
     section.open(driver.folder)
     cohort = Cohort.open(driver.folder / "thoraxai-pleura")
 

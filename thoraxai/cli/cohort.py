@@ -75,14 +75,18 @@ def list_cases(folder: Folder) -> None:
 
 @app.command()
 def export(
-    folder: Folder, out: Annotated[Path, typer.Option(help="The CSV file to write.")]
+    folder: Folder,
+    out: Annotated[Path, typer.Option(help="The CSV file to write.")],
+    file_names: Annotated[
+        bool, typer.Option("--file-names", help="Do not hash ids that are file names.")
+    ] = False,
 ) -> None:
     """Write one table with a row for each case and reader, without patient ids or paths."""
     from thoraxai.cohort.folder import Cohort
     from thoraxai.cohort.table import export_table
 
     cohort = Cohort.open(folder)
-    typer.echo(f"Rows written to {out}: {export_table(cohort, out)}")
+    typer.echo(f"Rows written to {out}: {export_table(cohort, out, file_names=file_names)}")
     _report_problems(cohort)
 
 

@@ -154,17 +154,19 @@ def _opinions(
         call = reading.blind_call or reading.call
         outline, origin = reader.segmentation(case.id, reading, grid, blind=True), Origin.BLIND
         # A finding that was called but not outlined blind is no outline of it.
-        if outline is None or not (_mask(outline).any() or (call and call.value == NO_FINDING)):
+        if outline is None or not (
+            _mask(outline, cohort).any() or (call and call.value == NO_FINDING)
+        ):
             outline, origin = reader.segmentation(case.id, reading, grid), outline_origin(reading)
         grid = outline.grid if outline else grid
-        mask = _mask(outline) if outline else None
+        mask = _mask(outline, cohort) if outline else None
         yield (
             reader.name,
             _Opinion(call.value if call else None, bool(reading.blind_call), mask, origin),
         )
     prediction = cohort.prediction(case.id) if finished else None
     if prediction:
-        mask = _mask(prediction.segmentation(grid)) if grid else None
+        mask = _mask(prediction.segmentation(grid), cohort) if grid else None
         yield None, _Opinion(_presence(prediction.found), True, mask, Origin.BLIND)
 
 
@@ -172,10 +174,12 @@ def _presence(found: bool) -> str:
     return "present" if found else NO_FINDING
 
 
-def _mask(segmentation: Segmentation) -> Mask:
+def _mask(segmentation: Segmentation, cohort: Cohort) -> Mask:
     mask = np.zeros(segmentation.grid.shape, bool)
+    counted = cohort.vocabulary.finding_labels
     for segment in segmentation.segments:
-        mask[segment.box] |= segment.mask
+        if counted is None or segment.label.value in counted:
+            mask[segment.box] |= segment.mask
     return mask
 
 

@@ -28,6 +28,7 @@ class Case:
         patient_id: The same for all cases of a patient, so that a split keeps them together.
         diagnosis: What the case was confirmed to be.
         clinical: Age, sex, smoking, myasthenia, who_type and the site's own. Blanks are absent.
+        named_after_file: Whether the id is a file's or folder's name, which may name the patient.
     """
 
     id: str
@@ -38,6 +39,7 @@ class Case:
     patient_id: str | None = None
     diagnosis: Diagnosis | None = None
     clinical: Mapping[str, ClinicalValue] = field(default_factory=dict)
+    named_after_file: bool = False
 
     @staticmethod
     def from_dicom_files(case_id: str, paths: Iterable[Path | str]) -> "Case":
@@ -87,6 +89,7 @@ def case_to_json(case: Case, cohort_folder: Path) -> Json:
         "dicom_files": list(case.dicom_files),
         "mask": case.mask and _stored_path(case.mask, cohort_folder),
         "facts": case.facts,
+        "named_after_file": case.named_after_file,
     }
     return {name: value for name, value in record.items() if value}
 
@@ -100,6 +103,7 @@ def case_from_json(record: Json, cohort_folder: Path, former_folder: str) -> Cas
         series=record.get("series"),
         dicom_files=tuple(record.get("dicom_files", ())),
         mask=_found_path(mask, str(cohort_folder), former_folder) if mask else None,
+        named_after_file=record.get("named_after_file", False),
         **_fact_fields(record.get("facts", {})),
     )
 

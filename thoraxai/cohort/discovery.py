@@ -59,7 +59,9 @@ def cases_from_folder(folder: Path | str, task: Task | str) -> list[Case]:
         wanted = {*subject, *VOCABULARIES[Task(task)].mask_words}
         fitting = [mask for mask in masks[subject] if wanted.issuperset(_subject(mask, root))]
         paired = subjects[subject] == len(fitting) == 1
-        cases.append(Case(case_id, scan, mask=fitting[0] if paired else None))
+        cases.append(
+            Case(case_id, scan, mask=fitting[0] if paired else None, named_after_file=True)
+        )
     return sorted(cases, key=lambda case: _natural_order(case.id))
 
 

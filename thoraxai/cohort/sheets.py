@@ -156,6 +156,7 @@ class _Row:
             patient_id=self._text("patient") or None,
             diagnosis=self._diagnosis(),
             clinical={name: value for name, value in clinical.items() if value is not None},
+            named_after_file="case" not in self._columns,
         )
 
     @contextmanager

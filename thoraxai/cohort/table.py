@@ -25,8 +25,11 @@ FIXED_COLUMNS = (
 FORMULA_STARTS = tuple("=+-@")
 
 
-def cohort_table(cohort: Cohort) -> list[Json]:
-    """The rows. A case that nobody has begun has one, without a reader."""
+def cohort_table(cohort: Cohort, *, file_names: bool = False) -> list[Json]:
+    """The rows. A case that nobody has begun has one, without a reader.
+
+    An id that was taken from a file's name is hashed, unless `file_names` asks for it.
+    """
     readers = Reader.all_of(cohort)
     rows = []
     for case in cohort.cases:
@@ -36,13 +39,15 @@ def cohort_table(cohort: Cohort) -> list[Json]:
                 readings.append(reader.reading(case.id))
         begun = [_reading_cells(reading) for reading in readings if reading.version]
         shared = _case_cells(cohort, case) | _model_cells(cohort, case)
+        if case.named_after_file and not file_names:
+            shared["case"] = cohort.pseudonym(case.id).replace("patient", "case")
         rows += [shared | cells for cells in begun or [{"status": Status.UNREAD}]]
     return rows
 
 
-def export_table(cohort: Cohort, path: Path | str) -> int:
+def export_table(cohort: Cohort, path: Path | str, *, file_names: bool = False) -> int:
     """Write the table as CSV, and return the number of rows."""
-    rows = cohort_table(cohort)
+    rows = cohort_table(cohort, file_names=file_names)
     others = sorted({column for row in rows for column in row}.difference(FIXED_COLUMNS))
     text = io.StringIO()
     writer = csv.DictWriter(text, [*FIXED_COLUMNS, *others], lineterminator="\n")

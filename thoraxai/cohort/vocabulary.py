@@ -71,6 +71,7 @@ class Vocabulary:
         diagnoses: What a case may be confirmed to be.
         bases: For each diagnosis, what can confirm it.
         headers: Titles of a sheet's diagnosis column that are special to the task.
+        finding_labels: The label numbers that outline the finding; None if all do.
         mask_words: What the name of a mask file may call the task's finding.
         benign_causes: Bases that a sheet may give in place of the diagnosis "benign".
     """
@@ -80,6 +81,7 @@ class Vocabulary:
     bases: Mapping[str, tuple[str, ...]]
     headers: str
     mask_words: tuple[str, ...]
+    finding_labels: tuple[int, ...] | None = None
     benign_causes: tuple[str, ...] = ()
 
     def check(self, diagnosis: Diagnosis, *, basis_needed: bool) -> None:
@@ -132,6 +134,7 @@ VOCABULARIES = {
             "malignant": ("cytology", "biopsy", "histology"),
         },
         headers="malignant, malignancy, MPE",
+        finding_labels=(1, 2),
         mask_words=("effusion", "effusions", "pleural", "fluid"),
         benign_causes=_EFFUSION_CAUSES,
     ),

@@ -13,6 +13,11 @@ from thoraxai.imaging.volume import Array, Grid, Mask, Volume, bounding_box
 AIR_HU = -1000.0
 CT_RANGE_HU = (AIR_HU, 1500.0)
 AERATED_BELOW_HU = -400
+THINNEST_LUNG_HU = -910
+WIDE_VIEW_MM = 380
+"""A field of view this wide holds the lungs, and much of a couch that could pass for them."""
+SMALLEST_OPENED_LUNG_MM2 = 1500
+SMALLEST_OPENED_LUNG_ML = 100
 BONE_ABOVE_HU = 200
 SMALLEST_LUNG_ML = 40
 UPRIGHT_WITHIN_DEGREES = 2
@@ -40,11 +45,43 @@ def _without_outside(space: Mask) -> Mask:
     return np.asarray(enclosed[numbers])
 
 
+def between(mask: Mask, axis: int) -> Mask:
+    """A mask with all that lies between its first and last voxels along an axis."""
+    forwards = np.logical_or.accumulate(mask, axis)
+    return np.asarray(forwards & np.flip(np.logical_or.accumulate(np.flip(mask, axis), axis), axis))
+
+
+def _opened_lung(ct: Volume, outside: Mask, solid: Mask) -> Mask:
+    """Lung that a small field of view has opened to the air around the patient.
+
+    Unlike that air or a mattress, it is denser than air, and lies beside the body, not under it.
+    """
+    in_view = ndimage.binary_erosion(ct.voxels.max(axis=0) > AIR_HU, border_value=1)
+    across = max(in_view.any(axis=0).sum(), in_view.any(axis=1).sum())
+    if across * ct.grid.spacing_mm[2] > WIDE_VIEW_MM:
+        return np.zeros_like(outside)
+    pockets, sizes = components(outside & in_view, IN_PLANE)
+    core = ndimage.binary_erosion(pockets > 0, IN_PLANE)
+    beside = np.broadcast_to(between(solid.any(axis=2, keepdims=True), 1), solid.shape)
+    voxels, summed_hu, beside_voxels = (
+        np.bincount(pockets[core], weights, len(sizes))
+        for weights in (None, ct.voxels[core], beside[core])
+    )
+    is_lung = (summed_hu > THINNEST_LUNG_HU * voxels) & (beside_voxels > 0.8 * voxels)
+    is_lung &= voxels * ct.grid.spacing_mm[1:].prod() > SMALLEST_OPENED_LUNG_MM2
+    return np.asarray(
+        is_lung[pockets] & (sizes[is_lung].sum() * ct.grid.voxel_ml > SMALLEST_OPENED_LUNG_ML)
+    )
+
+
 def body_mask(ct: Volume) -> Mask:
     """The patient with the air inside, but without the couch, blankets or tubes."""
-    filled = ~(air := ct.voxels < AERATED_BELOW_HU) | _without_outside(air)
+    air = ct.voxels < AERATED_BELOW_HU
+    outside = air & ~_without_outside(air)
     thicker_than_couch = max(round(6 / ct.grid.spacing_mm[1]), 1)
-    solid = ndimage.binary_opening(filled, IN_PLANE, thicker_than_couch)
+    solid = ndimage.binary_opening(~outside, IN_PLANE, thicker_than_couch)
+    if (opened := _opened_lung(ct, outside, solid)).any():
+        solid |= opened | _without_outside(~(solid | opened))
     numbers, sizes = components(solid)
     return np.asarray(solid & (numbers == sizes.argmax()))
 

@@ -11,7 +11,7 @@ from torch import nn
 from thoraxai.errors import RefusalError
 from thoraxai.imaging.volume import Array
 from thoraxai.installation import find_nvidia_gpu
-from thoraxai.learning.devices import choose_device, describe, to_tensor
+from thoraxai.learning.devices import choose_device, describe, to_array, to_tensor
 from thoraxai.learning.model_file import Model
 from thoraxai.learning.torchscript import ScriptedNetwork, to_archive
 
@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 def tensors_from(networks: Mapping[str, nn.Module]) -> dict[str, Array]:
     """The weights of trained networks, named as a model file wants them."""
     return {
-        f"{name}/{key}": tensor.cpu().contiguous().numpy()
+        f"{name}/{key}": to_array(tensor.contiguous())
         for name, network in networks.items()
         for key, tensor in network.state_dict().items()
     }
@@ -89,7 +89,8 @@ class Runtime:
                 self._networks = {name: self._scripted(name) for name in self._builders}
             return work(self._networks, self._device)
         except RuntimeError as error:
-            cause = str(error).strip().splitlines()[-1 if self._device.type == "cpu" else 0]
+            # TorchScript puts a traceback of its own before the cause.
+            cause = str(error).rpartition("RuntimeError: ")[2].strip().partition("\n")[0]
             if self._device.type == "cpu":
                 raise RefusalError(f"The model {self._model.card.name} failed: {cause}") from error
             logger.info("The GPU failed", exc_info=True)

@@ -20,6 +20,7 @@ from thoraxai.learning.devices import fastest_dtype
 
 CHECKPOINT_EVERY_SECONDS = 30
 WARM_UP_SHARE = 0.04
+GradScaler = getattr(torch, "GradScaler", torch.cuda.amp.GradScaler)  # It moved in torch 2.3.
 
 BatchSource = Callable[[np.random.Generator], tuple[Tensor, Tensor]]
 """Draws inputs and targets. All its randomness comes from the generator or from torch."""
@@ -58,7 +59,7 @@ def train(
     optimizer = torch.optim.AdamW(network.parameters(), weight_decay=schedule.weight_decay)
     first_step = _restore(checkpoint, network, optimizer) if checkpoint.exists() else 0
     dtype = fastest_dtype(device)
-    scaler = torch.GradScaler(enabled=dtype == torch.float16)
+    scaler = GradScaler(enabled=dtype == torch.float16)
     saved_at = time.monotonic()
 
     columns = (*Progress.get_default_columns(), TextColumn("loss {task.fields[loss]:.3f}"))

@@ -10,11 +10,10 @@ from scipy import ndimage
 from thoraxai.imaging.anatomy import (
     AIR_HU,
     IN_PLANE,
-    body_mask,
+    between,
     components,
-    lung_mask,
-    midline,
 )
+from thoraxai.imaging.landmarks import STRIDE, Landmarks
 from thoraxai.imaging.resampling import reorient, resample
 from thoraxai.imaging.segments import Segment
 from thoraxai.imaging.volume import Array, Mask, Volume, bounding_box
@@ -22,7 +21,8 @@ from thoraxai.pleura.labels import LEFT, RIGHT
 
 EDGE_MM = 2.0
 """The rim left out of the mean HU, where fluid is blurred with lung and rib."""
-ONE_SIDED_FROM_SHARE = 0.85
+BULGE_SHARE, BULGE_MM = 0.15, 45
+"""More of a collection than this past the spine, or further past it, is the other side's."""
 BORDERLINE_WITHIN = 0.025
 """How close to a quarter's edge Moy's depth rule decides. The paper leaves this open."""
 
@@ -44,7 +44,7 @@ class Effusion:
         reaches_scan_edge: If so, the volume is a lower bound.
         depth_mm: The greatest thickness in an axial slice, square to the chest wall.
         mean_hu: Without the blurred rim.
-        grade: Small, moderate or large.
+        grade: Small, moderate or large; None if the scan does not show the hemithorax.
         deepest_ras_mm: The middle of the fluid where it is thickest.
     """
 
@@ -88,48 +88,47 @@ class Ruler:
     chest: Volume
 
     @cached_property
-    def _half(self) -> Volume:
-        """The chest at half resolution within slices, which is plenty for landmarks."""
-        halved = self.chest.ijk_to_ras_mm @ np.diag([2, 2, 1, 1])
-        return Volume(np.ascontiguousarray(self.chest.voxels[:, ::2, ::2]), halved)
+    def landmarks(self) -> Landmarks:
+        """Of the chest."""
+        return Landmarks(self.chest)
 
-    @cached_property
-    def _body(self) -> Mask:
-        return body_mask(self._half)
-
-    @cached_property
-    def _lungs(self) -> Mask:
-        return lung_mask(self._half, self._body)
-
-    @cached_property
-    def _right_of_spine(self) -> Mask:
-        spine_columns = 2 * midline(self._half, self._body)[:, None, None]
-        right = np.arange(self.chest.voxels.shape[2]) < spine_columns
-        return np.broadcast_to(right, self.chest.voxels.shape)
-
-    @cached_property
-    def lungs_are_cut_off(self) -> bool:
-        """Whether lung fills much of the lowest slice, so that the bases were not scanned."""
-        areas = self._lungs.sum(axis=(1, 2))
-        return bool(areas[0] > areas.max() / 4)
+    @property
+    def warnings(self) -> list[str]:
+        """How the scan itself limits what can be measured."""
+        landmarks, warnings = self.landmarks, []
+        if ends := " and ".join(landmarks.missing_ends):
+            warnings.append(f"The scan leaves out the lung {ends}, so fluid there would be missed.")
+        if landmarks.lungs_leave_the_field:
+            warnings.append(
+                "The field of view cuts off part of the chest, so fluid there would be missed. "
+                "No size grade is given."
+            )
+        elif landmarks.lies_on_side:
+            warnings.append(
+                "The patient seems to lie on their side, though the scan's header does not say "
+                "so. Check right and left. No size grade is given."
+            )
+        return warnings
 
     def split_sides(self, fluid: Segment) -> tuple[Segment, Segment]:
         """Right and left. A collection that bulges a little past the spine stays whole."""
         if fluid.voxel_count == 0:
-            return Segment(RIGHT, fluid.box, fluid.mask), Segment(LEFT, fluid.box, fluid.mask)
-        grid = self.ct.grid.crop(fluid.box)
-        first = self.chest.grid.to_kji(grid.to_ras_mm([0, 0, 0])).astype(np.float32)
-        strides = (self.chest.grid.to_kji(grid.to_ras_mm(np.eye(3))) - first).astype(np.float32)
-        is_right = np.zeros_like(fluid.mask)
-        last = np.array(self.chest.voxels.shape) - 1
-        for k, plane in enumerate(fluid.mask):
-            on_chest = first + k * strides[0] + np.argwhere(plane) @ strides[1:]
-            nearest = np.clip(np.floor(on_chest + 0.501), 0, last).astype(int)
-            is_right[k][plane] = self._right_of_spine[tuple(nearest.T)]
+            return Segment.union(RIGHT, []), Segment.union(LEFT, [])
+        leftward_mm = self._leftward_mm(fluid)
         numbers, sizes = components(fluid.mask)
-        share = np.bincount(numbers[is_right], minlength=len(sizes)) / np.maximum(sizes, 1)
-        is_right |= (share >= ONE_SIDED_FROM_SHARE)[numbers]
-        is_right &= (share > 1 - ONE_SIDED_FROM_SHARE)[numbers]
+        own = numbers[fluid.mask]
+
+        def count(among: Mask) -> Array:
+            return np.bincount(own[among], minlength=len(sizes))
+
+        on_right = leftward_mm < 0
+        mostly_right = (count(on_right) > sizes / 2)[own]
+        across = on_right != mostly_right
+        bulges = (count(across) < BULGE_SHARE * sizes) & (
+            count(across & (np.abs(leftward_mm) > BULGE_MM)) == 0
+        )
+        is_right = np.zeros_like(fluid.mask)
+        is_right[fluid.mask] = np.where(bulges[own], mostly_right, on_right)
         return (
             Segment.from_mask(RIGHT, is_right, fluid.box),
             Segment.from_mask(LEFT, fluid.mask & ~is_right, fluid.box),
@@ -144,14 +143,29 @@ class Ruler:
         # Relative to the peak, so that an outline thinner than a slab does not vanish.
         upright = share > share.max() / 2
         depth_mm, deepest_ras_mm = self._greatest_depth(upright, part)
+        gradable = not (self.landmarks.lungs_leave_the_field or self.landmarks.lies_on_side)
         return Effusion(
             volume_ml=fluid.voxel_count * self.ct.grid.voxel_ml,
             reaches_scan_edge=self._reaches_scan_edge(fluid),
             depth_mm=depth_mm,
             mean_hu=_inner_mean_hu(part, fluid.mask),
-            grade=moy_grade(self._share_of_hemithorax(upright, fluid.label == RIGHT), depth_mm),
+            grade=moy_grade(self._share_of_hemithorax(upright, fluid.label == RIGHT), depth_mm)
+            if gradable
+            else None,
             deepest_ras_mm=tuple(deepest_ras_mm.round(2).tolist()),
         )
+
+    def _leftward_mm(self, fluid: Segment) -> Array:
+        """For each voxel of a segment, in array order, how far it lies to the left of the spine."""
+        grid, table = self.ct.grid.crop(fluid.box), self.landmarks.leftward_mm
+        first, *ends = self.chest.grid.to_kji(grid.to_ras_mm(np.eye(4, 3, -1)))[:, ::2]
+        strides = ends - first
+        values = []
+        for k, plane in enumerate(fluid.mask):
+            on_chest = first + k * strides[0] + np.argwhere(plane) @ strides[1:]
+            nearest = np.clip(np.floor(on_chest + 0.501), 0, np.array(table.shape) - 1).astype(int)
+            values.append(table[tuple(nearest.T)].astype(np.float32))
+        return np.concatenate(values)
 
     def _greatest_depth(self, upright: Mask, part: Volume) -> tuple[float, Array]:
         """The diameter and centre of the largest circle that fits the fluid in any slice."""
@@ -169,18 +183,15 @@ class Ruler:
 
     def _share_of_hemithorax(self, upright: Mask, is_right: bool) -> float:
         """Fluid as a share of the depth of the chest, on the line through the side's middle."""
-        fluid = upright[:, ::2, ::2]
-        cavity = fluid | (self._lungs & (self._right_of_spine[:, ::2, ::2] == is_right))
+        fluid = upright[:, ::STRIDE, ::STRIDE]
+        on_right = self.landmarks.leftward_mm[:, None, ::STRIDE] < 0
+        cavity = fluid | (self.landmarks.lungs & (on_right == is_right))
         box = bounding_box(cavity)
         if box is None:
             return 0.0
         midclavicular = (box[2].start + box[2].stop) // 2
         cavity, fluid = cavity[:, :, midclavicular], fluid[:, :, midclavicular]
-        spans = (
-            np.logical_or.accumulate(cavity, 1)
-            & np.logical_or.accumulate(cavity[:, ::-1], 1)[:, ::-1]
-        )
-        depths = spans.sum(axis=1)
+        depths = between(cavity, 1).sum(axis=1)
         # Below the dome the line runs through the abdomen, and at the apex the chest is shallow.
         full_depth = (depths > 0.75 * depths.max()) & (cavity.sum(axis=1) > depths / 2)
         if not full_depth.any():

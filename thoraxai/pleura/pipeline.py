@@ -14,7 +14,7 @@ from thoraxai.imaging.resampling import covering_box, reorient, resample
 from thoraxai.imaging.segments import Label, Segment, Segmentation
 from thoraxai.imaging.validation import check_ct
 from thoraxai.imaging.volume import Array, Volume, bounding_box
-from thoraxai.pleura.labels import COARSE, LEFT, RIGHT
+from thoraxai.pleura.labels import COARSE, LEFT, RIGHT, side_of
 from thoraxai.pleura.measurements import Ruler
 from thoraxai.pleura.result import PleuraResult
 from thoraxai.pleura.settings import CascadeSettings
@@ -22,8 +22,6 @@ from thoraxai.pleura.settings import CascadeSettings
 if TYPE_CHECKING:
     from thoraxai.pleura.model import PleuraModel
     from thoraxai.tasks import Progress
-
-CUT_OFF_WARNING = "The scan stops above the lung bases, so fluid there would be missed."
 
 
 def analyse_pleura(
@@ -48,7 +46,7 @@ def analyse_pleura(
     report(0.7, "Measuring")
     right, left = ruler.split_sides(_to_segment(RIGHT, fine, ruler, model))
 
-    warnings = [CUT_OFF_WARNING] if ruler.lungs_are_cut_off else []
+    warnings = ruler.warnings
     slice_mm = reorient(ct).grid.spacing_mm.max()
     if slice_mm > model.card.thickest_slice_mm + 0.05:
         warnings.append(
@@ -72,8 +70,8 @@ def analyse_pleura(
 def measure_pleura(ct: Volume, outline: Segmentation, ruler: Ruler | None = None) -> PleuraResult:
     """Measure an outline that was drawn or corrected. This needs neither a model nor torch.
 
-    Segments named as PleuraAI names the two sides are taken as they are. Otherwise the outline
-    may have one or two segments, and the spine decides what is right and what is left.
+    The fluid is PleuraAI's two labels or, without those, the outline's one or two segments.
+    The spine decides what is right and what is left, whatever the labels say.
 
     Args:
         ct: The scan.
@@ -84,22 +82,23 @@ def measure_pleura(ct: Volume, outline: Segmentation, ruler: Ruler | None = None
     ruler = ruler or make_ruler(ct)
     if not outline.grid.matches(ct.grid):
         raise RefusalError("The outline is not on the grid of this scan.")
-    by_name = {segment.label.name.casefold(): segment for segment in outline.segments}
-    if by_name.keys() & {RIGHT.name.casefold(), LEFT.name.casefold()}:
-        right, left = (
-            Segment.union(side, [s for name, s in by_name.items() if name == side.name.casefold()])
-            for side in (RIGHT, LEFT)
+    fluid, others = _fluid_segments(outline)
+    right, left = ruler.split_sides(Segment.union(RIGHT, fluid))
+    warnings = ruler.warnings
+    if others:
+        warnings.append(f"Not counted as fluid: {', '.join(one.label.name for one in others)}.")
+    for side, other in ((right, LEFT), (left, RIGHT)):
+        mislabelled = Segment.union(other, [one for one in fluid if side_of(one.label) == other])
+        both = (
+            side.voxel_count
+            + mislabelled.voxel_count
+            - Segment.union(other, [side, mislabelled]).voxel_count
         )
-    elif len(drawn := [segment for segment in outline.segments if segment.voxel_count]) <= 2:
-        right, left = ruler.split_sides(Segment.union(RIGHT, drawn))
-    else:
-        raise RefusalError(
-            f"The mask has {len(drawn)} labels, so it is unclear which are fluid. Give a mask of "
-            f"the effusion alone, or name its segments '{RIGHT.name}' and '{LEFT.name}'."
-        )
-    warnings = [CUT_OFF_WARNING] if ruler.lungs_are_cut_off else []
-    if Segment.union(RIGHT, [right, left]).voxel_count < right.voxel_count + left.voxel_count:
-        warnings.append("The right and left segments overlap; that fluid is counted on both sides.")
+        if (moved_ml := both * ct.grid.voxel_ml) >= 0.5:
+            warnings.append(
+                f"{moved_ml:.0f} mL drawn as '{other.name}' lies on the other side of the spine, "
+                "and is counted there."
+            )
     return PleuraResult(
         right=ruler.measure(right),
         left=ruler.measure(left),
@@ -116,6 +115,20 @@ def make_ruler(ct: Volume, settings: CascadeSettings | None = None) -> Ruler:
     """Check the scan and bring its chest to the cascade's grid, for training and for use alike."""
     check_ct(ct)
     return Ruler(ct, upright_chest(ct, (settings or CascadeSettings()).spacing_mm))
+
+
+def _fluid_segments(outline: Segmentation) -> tuple[list[Segment], list[Segment]]:
+    """The segments that are fluid, and the others that are not empty."""
+    drawn = [one for one in outline.segments if one.voxel_count and one.label.name != COARSE.name]
+    if any(side_of(segment.label) for segment in outline.segments):
+        fluid = [segment for segment in drawn if side_of(segment.label)]
+        return fluid, [segment for segment in drawn if segment not in fluid]
+    if len(drawn) > 2:
+        raise RefusalError(
+            f"The mask has {len(drawn)} labels, so it is unclear which are fluid. Give a mask of "
+            f"the effusion alone, or name its segments '{RIGHT.name}' and '{LEFT.name}'."
+        )
+    return drawn, []
 
 
 def _to_segment(label: Label, probability: Array, ruler: Ruler, model: PleuraModel) -> Segment:

@@ -12,6 +12,8 @@ from thoraxai.imaging.segments import Label, Segment, Segmentation
 from thoraxai.imaging.volume import Array, Grid, Volume
 from thoraxai.tasks import Json
 
+_released: set[Path] = set()
+
 
 def share_scan(volume: Volume, warnings: Sequence[str], folder: Path) -> Json:
     """Put a scan where another process can map it, until `release`. Its results get `warnings`."""
@@ -25,9 +27,12 @@ def map_volume(shared: Json) -> Volume:
 
 
 def release(shared: Json) -> None:
-    """Delete a shared array. Windows keeps one that is still mapped until the folder goes."""
-    with contextlib.suppress(PermissionError):
-        Path(shared["file"]).unlink(missing_ok=True)
+    """Delete a shared array. Windows refuses while it is mapped, so those are tried again."""
+    _released.add(Path(shared["file"]))
+    for path in tuple(_released):
+        with contextlib.suppress(PermissionError):
+            path.unlink(missing_ok=True)
+            _released.remove(path)
 
 
 def share_segments(segmentation: Segmentation, folder: Path) -> list[Json]:

@@ -33,8 +33,12 @@ class Service:
 
     def warm(self, task: str, model: str) -> Json:
         """Load a model, and say where it runs."""
-        runtime = self._loaded(task, model).runtime
-        return {"device": runtime.device_name, "gpu_note": runtime.unused_gpu_note()}
+        loaded = self._loaded(task, model)
+        return {
+            "device": loaded.runtime.device_name,
+            "gpu_note": loaded.runtime.unused_gpu_note(),
+            "sha256": loaded.identity["sha256"],
+        }
 
     def predict(self, task: str, model: str, scan: Json) -> Json:
         """Run a task's model on a shared scan. A case's prediction is kept in its cohort."""
