@@ -38,6 +38,7 @@ def start(tmp_path):
             HERE / script,
         ]
         own = {"XDG_CONFIG_HOME": tmp_path, "THORAXAI_OUTCOME": tmp_path / "outcome.json"}
+        own["SLICER_BACKGROUND_THREAD_PRIORITY"] = "0"  # Slicer otherwise starves on a busy Linux.
         started.append(
             subprocess.Popen(command, env=os.environ | own | environment, start_new_session=True)
         )

@@ -40,6 +40,7 @@ class LabellingTools:
         self._active = False
         self._box_tool = BoxTool(on_done=lambda: self.ui.boxButton.setChecked(False))
         self._editor: Any = None
+        self._watched: Any = None
         ui = self.ui
         section.contentsCollapsed.connect(lambda _collapsed: self.refresh())
         ui.boxButton.toggled.connect(self._use_box_tool)
@@ -63,13 +64,14 @@ class LabellingTools:
         """The Segment Editor. It is built on first use, as that takes a moment."""
         if self._editor is None:
             self._editor = editor = slicer.qMRMLSegmentEditorWidget()
+            editor.setMRMLSegmentEditorNode(self._settings)
+            editor.setMRMLScene(slicer.mrmlScene)
             editor.setEffectNameOrder(list(EFFECT_BY_KEY.values()))
             editor.unorderedEffectsVisible = editor.maskingSectionVisible = False
             editor.segmentationNodeSelectorVisible = editor.sourceVolumeNodeSelectorVisible = False
             editor.switchToSegmentationsButtonVisible = editor.specifyGeometryButtonVisible = False
             editor.show3DButtonVisible = editor.autoShowSourceVolumeNode = False
             editor.maximumNumberOfUndoStates = UNDO_STEPS
-            editor.setMRMLScene(slicer.mrmlScene)
             self.ui.editorSlot.layout().addWidget(editor)
         return self._editor
 
@@ -114,9 +116,10 @@ class LabellingTools:
         if scan is None or not self._active or self._section.collapsed:
             return self.let_go()
         node, editor, ui = self._session.begin_labelling(), self.editor, self.ui
-        if editor.mrmlSegmentEditorNode() is not self._settings:
-            editor.setMRMLSegmentEditorNode(self._settings)
-            self._settings.AddObserver("ModifiedEvent", lambda *_: self._show_settings())
+        if self._watched is not self._settings:  # A closed scene may take the node with it.
+            self._watched = self._settings
+            self._watched.AddObserver("ModifiedEvent", lambda *_: self._show_settings())
+            editor.setMRMLSegmentEditorNode(self._watched)
         if editor.segmentationNode() is not node:
             editor.setSegmentationNode(node)
             editor.setSourceVolumeNode(scan)

@@ -33,7 +33,7 @@ class ResultView:
             return
         result = shown.result
         ui.summaryLabel.text = (
-            result["summary"] if result and shown.is_current else self._lapsed(shown)
+            result["summary"].replace(". ", ".\n") if result and shown.is_current else self._lapsed(shown)
         )
         ui.tableLabel.text = _html(self._session.task.table(result)) if result else ""
         ui.tableLabel.enabled = shown.is_current

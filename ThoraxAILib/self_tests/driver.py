@@ -19,7 +19,7 @@ from ThoraxAILib.panels.reading_panel import ReadingPanel
 from ThoraxAILib.scene.outlines import Author
 from ThoraxAILib.scene.session import Session
 
-PATIENCE_SECONDS = 180
+PATIENCE_SECONDS = 90
 
 
 class Driver:
@@ -80,7 +80,7 @@ class Driver:
 
         self.wait_until(ready)
         assert self.session.shown and self.session.shown.result
-        assert self.ui.summaryLabel.text == self.session.shown.result["summary"]
+        assert self.ui.summaryLabel.text.split() == self.session.shown.result["summary"].split()
         return self.session.shown.result
 
     def load(self, volume: Volume, name: str) -> slicer.vtkMRMLScalarVolumeNode:

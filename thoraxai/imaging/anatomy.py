@@ -69,9 +69,8 @@ def _opened_lung(ct: Volume, outside: Mask, solid: Mask) -> Mask:
     )
     is_lung = (summed_hu > THINNEST_LUNG_HU * voxels) & (beside_voxels > 0.8 * voxels)
     is_lung &= voxels * ct.grid.spacing_mm[1:].prod() > SMALLEST_OPENED_LUNG_MM2
-    return np.asarray(
-        is_lung[pockets] & (sizes[is_lung].sum() * ct.grid.voxel_ml > SMALLEST_OPENED_LUNG_ML)
-    )
+    is_lung &= sizes[is_lung].sum() * ct.grid.voxel_ml > SMALLEST_OPENED_LUNG_ML
+    return np.asarray(is_lung[pockets])
 
 
 def body_mask(ct: Volume) -> Mask:
