@@ -67,4 +67,6 @@ class BoxTool:
 
 
 def _ras_mm(view: Any, pixel: Array) -> Array:
-    return np.array(view.convertXYZToRAS(view.convertDeviceToXYZ(pixel.tolist())))
+    # A little off the pixel's centre: Slicer cannot grab a handle from exactly on its edge.
+    x, y, z = view.convertDeviceToXYZ(pixel.tolist())
+    return np.array(view.convertXYZToRAS([x + 0.25, y + 0.25, z]))

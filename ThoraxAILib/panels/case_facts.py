@@ -25,11 +25,15 @@ class CaseFacts:
                 lambda cases: cases.set_diagnosis(self._case_id, self._diagnoses[index])
             )
         )
-        ui.patientEdit.editingFinished.connect(
-            lambda: self._enter(
-                lambda cases: cases.set_patient_id(self._case_id, ui.patientEdit.text)
-            )
-        )
+        ui.patientEdit.editingFinished.connect(self.enter_typed)
+
+    def enter_typed(self) -> None:
+        """Save what has been typed, even if the reader moves on without leaving the field."""
+        edits = {column: one for column, one in self.fields.items() if column not in CLINICAL_TERMS}
+        for column, edit in (*edits.items(), (None, self._ui.patientEdit)):
+            if edit.modified:
+                edit.modified = False
+                self._enter_text(column, edit.text)
 
     def refresh(self, review: Review) -> None:
         """Show the open case. The confirmed diagnosis would unblind a reader, so it waits too."""
@@ -41,6 +45,8 @@ class CaseFacts:
         case = cohort.case(review.current.case_id)
         if self._shown == (cohort, case):
             return
+        self.enter_typed()
+        case = cohort.case(case.id)
         self._shown, self._case_id = (cohort, case), case.id
         bases = cohort.vocabulary.bases
         self._diagnoses = [None, *(Diagnosis(one, basis) for one in bases for basis in bases[one])]
@@ -60,16 +66,13 @@ class CaseFacts:
         if column in self.fields:
             return self.fields[column]
 
-        def enter(text: str) -> None:
-            self._enter(lambda cases: cases.set_clinical(self._case_id, column, text))
-
         if column in CLINICAL_TERMS:
             field = qt.QComboBox()
             field.addItems(["", *CLINICAL_TERMS[column].spellings])
-            field.activated.connect(lambda _index: enter(field.currentText))
+            field.activated.connect(lambda _index: self._enter_text(column, field.currentText))
         else:
             field = qt.QLineEdit()
-            field.editingFinished.connect(lambda: enter(field.text) if field.modified else None)
+            field.editingFinished.connect(self.enter_typed)
         caption = qt.QLabel(
             _("WHO type:") if column == "who_type" else f"{column[:1].upper()}{column[1:]}:"
         )
@@ -77,6 +80,12 @@ class CaseFacts:
         self._ui.factsBox.layout().addRow(caption, field)
         self.fields[column] = field
         return field
+
+    def _enter_text(self, column: str | None, text: str) -> None:
+        if column is None:
+            self._enter(lambda cases: cases.set_patient_id(self._case_id, text))
+        else:
+            self._enter(lambda cases: cases.set_clinical(self._case_id, column, text))
 
     def _enter(self, entry: Callable[[Any], None]) -> None:
         if review := self._review:

@@ -72,6 +72,7 @@ class CaseListSection:
 
     def close(self, *, keep_unsaved: bool = False) -> bool:
         """End the review, and say whether it did: it goes on while work is unsaved."""
+        self.facts.enter_typed()
         if self.review and not self.review.close(keep_unsaved=keep_unsaved):
             return False
         self.review = None

@@ -36,5 +36,5 @@ def show_text(label: qt.QLabel, text: str | None) -> None:
 
 
 def make_alert(label: qt.QLabel) -> None:
-    """Amber that can be read in the light theme and the dark one."""
-    label.styleSheet = "QLabel { border-left: 3px solid #e08a00; padding-left: 6px; }"
+    """A tint of amber, on which text can be read in the light theme and the dark one."""
+    label.styleSheet = "QLabel { background: rgba(255, 160, 0, 60); padding: 4px; }"

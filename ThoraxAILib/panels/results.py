@@ -21,6 +21,7 @@ class ResultView:
         font = ui.summaryLabel.font
         font.setBold(True)
         ui.summaryLabel.font = font
+        ui.summaryLabel.minimumHeight = 2 * ui.summaryLabel.fontMetrics().lineSpacing()
         make_alert(ui.warningsLabel)
         ui.showModelBox.clicked.connect(lambda shown: self._show_model(shown, False))
         ui.showIntermediateBox.clicked.connect(lambda shown: self._show_model(shown, True))
@@ -33,13 +34,15 @@ class ResultView:
             return
         result = shown.result
         ui.summaryLabel.text = (
-            result["summary"].replace(". ", ".\n") if result and shown.is_current else self._lapsed(shown)
+            result["summary"].replace(". ", ".\n")
+            if result and shown.is_current
+            else self._lapsed(shown)
         )
         ui.tableLabel.text = _html(self._session.task.table(result)) if result else ""
-        ui.tableLabel.enabled = shown.is_current
-        current = result if shown.is_current else None
-        show_text(ui.warningsLabel, "\n".join(current["warnings"]) if current else None)
-        show_text(ui.sourceLabel, self._source(shown) if current else None)
+        # Greyed, not hidden, so that the buttons below stay put under the reader's mouse.
+        ui.tableLabel.enabled = ui.warningsLabel.enabled = shown.is_current
+        show_text(ui.warningsLabel, "\n".join(result["warnings"]) if result else None)
+        ui.sourceLabel.text = self._source(shown)
         for box, intermediate in ((ui.showModelBox, False), (ui.showIntermediateBox, True)):
             box.visible = outlines.node(Author.MODEL) is not None
             box.checked = outlines.model_is_shown(intermediate=intermediate)

@@ -65,6 +65,8 @@ class ReviewBars:
             return
         navigation.caseLabel.text = self._title(review)
         show_text(navigation.saveProblemLabel, current.save_problem if current else None)
+        is_dicom = current is not None and current.source.startswith("DICOM")
+        show_text(navigation.seriesLabel, current.source if current and is_dicom else None)
         here = current.case_id if current else None
         navigation.previousButton.enabled = bool(here and review.cases.neighbour(here, -1))
         navigation.nextButton.enabled = bool(review.cases.neighbour(here, 1))

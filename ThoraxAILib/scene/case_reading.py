@@ -29,12 +29,14 @@ class CaseReading:
 
     Attributes:
         reading: The record, with any changes that are still to be saved.
+        source: What was read, and why that DICOM series.
         save_problem: Why the last save failed. The work is then only in the scene.
     """
 
     def __init__(self, session: Session, reader: Reader, case_id: str, shared_scan: Json) -> None:
         self.case_id = case_id
         self.reading = self._saved = reader.reading(case_id)
+        self.source: str = shared_scan["case"]["source"]
         self.save_problem: str | None = None
         self._session, self._reader, self._shared_scan = session, reader, shared_scan
         self._volume = map_volume(shared_scan)

@@ -107,9 +107,7 @@ class Driver:
         self.shortcut(key).activated()
         self.pause()
 
-    def drag(
-        self, points_ras_mm: Sequence[Sequence[float]], view: str = "Red", button: str = "Left"
-    ) -> None:
+    def drag(self, points_ras_mm: Sequence[Any], view: str = "Red", button: str = "Left") -> None:
         """Press a mouse button in a slice view, move through some points, and let go."""
         widget = slicer.app.layoutManager().sliceWidget(view)
         widget.mrmlSliceNode().JumpSliceByOffsetting(*points_ras_mm[0])
@@ -123,6 +121,7 @@ class Driver:
                 *(ras_to_pixel @ [*point, 1])[:2].round().astype(int).tolist()
             )
             interactor.MouseMoveEvent()
+            self.pause()
             if index == 0:
                 getattr(interactor, f"{button}ButtonPressEvent")()
         getattr(interactor, f"{button}ButtonReleaseEvent")()

@@ -134,4 +134,7 @@ def _box(driver: Driver) -> None:
         np.testing.assert_allclose(box.size_mm, (40, 30, 35), atol=2)
         assert not driver.panel.labelling.ui.boxButton.checked
     driver.click(driver.panel.labelling.ui.removeBoxButton)
-    assert len(boxes_of(driver.session.scan)) == 1
+    (box,) = boxes_of(driver.session.scan)
+    handle = np.add(box.center_ras_mm, (box.size_mm[0] / 2, 0, 0))
+    driver.drag([np.add(handle, (mm, 0, 0)) for mm in (0, 10, 20)])
+    assert abs(boxes_of(driver.session.scan)[0].size_mm[0] - 60) < 3

@@ -34,6 +34,8 @@ def run(driver: Driver) -> None:
     driver.click(bars.navigation.flagButton)
     driver.wait_until(lambda: cohort.prediction("03"))
 
+    age = section.facts.fields["age"]
+    age.text, age.modified = "61", True  # Typed, and left without Enter.
     driver.click(section.ui.blindBox)
     driver.click(bars.call.finishButton)
     _wait_for_case(driver, "03")
@@ -65,6 +67,7 @@ def run(driver: Driver) -> None:
     assert first.status is last.status is Status.DONE
     assert first.blind_call is None and last.blind_call and last.blind_call.value == "benign"
     assert first.started_from and first.started_from.checksum == predicted["models"][0]["sha256"]
+    assert [cohort.case(one).clinical for one in ("01", "03")] == [{"age": 61}, {}]
     assert cohort.case("01").facts["diagnosis"] == {"value": "malignant", "basis": "cytology"}
 
 

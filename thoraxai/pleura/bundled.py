@@ -17,7 +17,7 @@ from thoraxai.pleura.settings import BUNDLED_MODEL, CascadeSettings
 from thoraxai.pleura.training import Recipe, train_cascade
 
 FOLDS = 3
-THRESHOLD = 0.5
+THRESHOLD = 0.4
 LICENCE_AND_CREDIT = {
     "NSCLC-Radiomics": (
         "CC BY-NC 3.0; effusion masks CC BY 3.0",

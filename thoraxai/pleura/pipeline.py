@@ -132,13 +132,16 @@ def _fluid_segments(outline: Segmentation) -> tuple[list[Segment], list[Segment]
 
 
 def _to_segment(label: Label, probability: Array, ruler: Ruler, model: PleuraModel) -> Segment:
-    """Drop specks, and threshold on the scan's own grid, where the contour comes out smooth."""
+    """Drop doubtful patches, and threshold on the scan's own grid for a smooth contour."""
     box = bounding_box(probability > model.card.threshold, 2)
     if box is None:
         return Segment.union(label, [])
     found = ruler.chest.with_voxels(probability).crop(box)
     numbers, sizes = components(found.voxels > model.card.threshold, np.ones((3, 3, 3)))
-    kept = (sizes * found.grid.voxel_ml >= model.settings.smallest_collection_ml)[numbers]
+    sure = np.bincount(
+        numbers[found.voxels > model.settings.sure_probability], minlength=len(sizes)
+    )
+    kept = (sure * found.grid.voxel_ml >= model.settings.smallest_collection_ml)[numbers]
     found = found.with_voxels(found.voxels * ndimage.maximum_filter(kept, 3))
     on_scan = covering_box(ruler.ct.grid, found.grid)
     values = resample(found, ruler.ct.grid.crop(on_scan)).voxels

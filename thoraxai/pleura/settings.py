@@ -16,7 +16,8 @@ class CascadeSettings:
         coarse_stride: How many times coarser its output is within a slice.
         coarse_channels: Its width at each resolution.
         fine_channels: The same for the fine network.
-        smallest_collection_ml: A separate patch smaller than this is not called fluid.
+        sure_probability: From where a voxel is surely fluid, and not only inside the outline.
+        smallest_collection_ml: A separate patch with less sure fluid than this is dropped.
     """
 
     spacing_mm: tuple[float, float, float] = (5.0, 1.5, 1.5)
@@ -24,4 +25,5 @@ class CascadeSettings:
     coarse_stride: int = 3
     coarse_channels: tuple[int, ...] = (16, 32, 48, 64)
     fine_channels: tuple[int, ...] = (16, 32, 48, 64)
-    smallest_collection_ml: float = 5.0
+    sure_probability: float = 0.7
+    smallest_collection_ml: float = 4.0

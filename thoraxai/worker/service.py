@@ -79,7 +79,12 @@ class Service:
         case = self._opened(cohort).case(case_id)
         scan = read_case(case)
         check_ct(scan.volume)
-        origin = {"cohort": cohort, "id": case_id, "fingerprint": asdict(Fingerprint.of(case))}
+        origin = {
+            "cohort": cohort,
+            "id": case_id,
+            "source": scan.source,
+            "fingerprint": asdict(Fingerprint.of(case)),
+        }
         return share_scan(scan.volume, scan.warnings, self._folder) | {"case": origin}
 
     def add_cases(self, cohort: str, source: str | Mapping[str, Sequence[str]]) -> Json:
