@@ -19,14 +19,14 @@ lint: $(VENV)/.dev
 # Installs torch into the given Slicer, and runs the self-tests in it.
 slicer-test: $(VENV)/.dev
 	@test -x "$(SLICER)" || { echo "Usage: make slicer-test SLICER=/path/to/Slicer" >&2; exit 2; }
-	"$$(dirname "$(SLICER)")/bin/PythonSlicer" -m thoraxai.installation -c constraints-torch.txt
+	"$$(dirname "$(SLICER)")/bin/PythonSlicer" -m thoraxai.installation
 	SLICER="$(SLICER)" $(BIN)/pytest Testing/application
 
 # DATA names the folders of labelled scans; see docs/pleura-model.md.
 models: $(VENV)/.engine
 	$(BIN)/python -m thoraxai.pleura.bundled $(DATA)
 
-$(VENV)/.engine: pyproject.toml constraints.txt constraints-torch.txt
+$(VENV)/.engine: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m thoraxai.installation --quiet -c constraints.txt
 	$(BIN)/pip install --quiet -c constraints.txt -e .

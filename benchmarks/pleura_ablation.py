@@ -60,7 +60,7 @@ def main(
     dry = [scan for scan in held_out if not scan.has_mask]
     print(f"{len(training)} scans to train on; {len(held_out)} to score, {len(dry)} of them dry")
     for title, scans, recipe in conditions(training, trusted(read_dataset(more or []))):
-        model = PleuraModel(train_model(scans, recipe, work))
+        model = PleuraModel(train_model(scans, [recipe], work))
         scores = [score_scan(scan, model) for scan in held_out]
         dices = ", ".join(f"{one.case} {one.fine.dice:.2f}" for one in scores if one.true_ml)
         false_ml = [one.found_ml for one in scores if not one.true_ml]

@@ -67,6 +67,14 @@ def test_mimics_fill_lung_without_being_called_fluid(dry):
     assert (solid & ~fluid).sum() * dry.ct.grid.voxel_ml > 20
 
 
+def test_a_fatty_liver_is_as_dark_as_fluid_and_is_not_labelled(dry):
+    liver = (np.abs(dry.ct.voxels - 60) < 6) & dry.body
+    liver[20:] = liver[:, :, 50:] = False
+    hu, fluid = dry.variant(Source.FATTY_LIVER, [], np.random.default_rng(0))
+    assert np.median(hu[liver]) < 40
+    assert fluid[liver].mean() < 0.05
+
+
 def test_a_real_effusion_is_left_as_it_was_labelled(wet):
     hu, fluid = wet.variant(Source.SIMULATED, [], np.random.default_rng(0))
     assert fluid[wet.fluid].all()

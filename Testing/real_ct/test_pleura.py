@@ -1,5 +1,6 @@
 """The bundled model on real scans. It was trained on these, so this guards the pipeline only."""
 
+import numpy as np
 import pytest
 from builders.layouts import LAYOUTS, laid_out
 from builders.poses import POSES, posed
@@ -7,6 +8,7 @@ from builders.poses import POSES, posed
 from thoraxai import analyse_pleura, measure_pleura, read_scan, read_segmentation
 from thoraxai.pleura.dataset import read_dataset, trusted
 from thoraxai.pleura.evaluation import score_scan
+from thoraxai.pleura.surroundings import find_liver, make_liver_fatty
 
 
 def test_effusions_are_found_and_dry_chests_stay_dry(data_folder, model):
@@ -52,6 +54,15 @@ def test_the_pose_changes_little(upright, model, pose):
     result = analyse_pleura(posed(ct, pose), model)
     assert result.left.volume_ml == pytest.approx(expected.left.volume_ml, rel=0.1)
     assert result.right.volume_ml < 10
+
+
+@pytest.mark.parametrize("case", ["LIDC-IDRI-0002", "LIDC-IDRI-0350"])
+def test_a_liver_at_the_density_of_fluid_is_not_an_effusion(data_folder, model, case):
+    chest = next(one for one in read_dataset([data_folder / "chest"]) if one.case == case).chest
+    hu = chest.ct.voxels.copy()
+    make_liver_fatty(hu, find_liver(hu, chest.sides[0]), np.random.default_rng(9))
+    result = analyse_pleura(chest.ct.with_voxels(hu), model)
+    assert result.right.volume_ml + result.left.volume_ml < 10
 
 
 def test_an_unchanged_dicom_series_with_its_couch(data_folder, model):

@@ -10,14 +10,25 @@ from thoraxai.learning.devices import choose_device
 from thoraxai.learning.library import BUNDLED_FOLDER, SUFFIX
 from thoraxai.learning.model_file import Model, ModelCard, write_model
 from thoraxai.learning.runtime import tensors_from
+from thoraxai.learning.trainer import Schedule
 from thoraxai.pleura.dataset import LabelledScan, read_dataset, split, trusted
 from thoraxai.pleura.evaluation import CaseScore, score_scan, summarise, table_lines
+from thoraxai.pleura.examples import Source
 from thoraxai.pleura.model import PleuraModel
 from thoraxai.pleura.settings import BUNDLED_MODEL, CascadeSettings
 from thoraxai.pleura.training import Recipe, train_cascade
 
 FOLDS = 3
 THRESHOLD = 0.4
+ROUNDS = (
+    Recipe(),
+    Recipe(
+        coarse=Schedule(steps=400, learning_rate=1.5e-3, seed=1),
+        fine=Schedule(steps=700, learning_rate=1.5e-3, seed=1),
+        shares={**Recipe().shares, Source.FATTY_LIVER: 0.3},
+    ),
+)
+"""The networks learn what fluid looks like, and then that a fatty liver is not it."""
 LICENCE_AND_CREDIT = {
     "NSCLC-Radiomics": (
         "CC BY-NC 3.0; effusion masks CC BY 3.0",
@@ -33,16 +44,22 @@ LICENCE_AND_CREDIT = {
 }
 
 
-def train_model(scans: Sequence[LabelledScan], recipe: Recipe, work_folder: Path) -> Model:
+def train_model(
+    scans: Sequence[LabelledScan], rounds: Sequence[Recipe], work_folder: Path
+) -> Model:
     """A cascade trained on these scans, with a card that names them."""
     scans, settings = sorted(scans, key=lambda scan: scan.case), CascadeSettings()
-    networks = train_cascade(
-        [scan.chest for scan in scans],
-        settings,
-        recipe,
-        work_folder=work_folder,
-        device=choose_device(),
-    )
+    chests, networks = [scan.chest for scan in scans], None
+    for recipe in rounds:
+        networks = train_cascade(
+            chests,
+            settings,
+            recipe,
+            work_folder=work_folder,
+            device=choose_device(),
+            start_from=networks,
+        )
+    assert networks is not None
     card = ModelCard(
         name=BUNDLED_MODEL,
         task="pleura",
@@ -76,11 +93,11 @@ def train_model(scans: Sequence[LabelledScan], recipe: Recipe, work_folder: Path
 
 
 def cross_validate(
-    scans: Sequence[LabelledScan], recipe: Recipe, folds: int, work_folder: Path
+    scans: Sequence[LabelledScan], rounds: Sequence[Recipe], folds: int, work_folder: Path
 ) -> Iterator[CaseScore]:
     """Score every scan with a cascade that never saw it, not even as a transplant."""
     for training, held_out in split(scans, folds):
-        model = PleuraModel(train_model(training, recipe, work_folder))
+        model = PleuraModel(train_model(training, rounds, work_folder))
         yield from (score_scan(scan, model) for scan in held_out)
 
 
@@ -91,9 +108,9 @@ def main(
 ) -> None:
     """Cross-validate, then train on everything. Run it again to resume."""
     scans = read_dataset(folders)
-    scores = list(cross_validate(scans, Recipe(), FOLDS, work))
+    scores = list(cross_validate(scans, ROUNDS, FOLDS, work))
     typer.echo("\n".join(table_lines(scores)))
-    model = train_model(trusted(scans), Recipe(), work)
+    model = train_model(trusted(scans), ROUNDS, work)
     method = (
         f"{FOLDS}-fold cross-validation by patient, with 95% bootstrap intervals. These are "
         "development figures: the recipe and the threshold were tuned on the same scans."

@@ -18,8 +18,9 @@ from thoraxai.pleura.settings import CascadeSettings
 Network = Callable[[Tensor], Tensor]
 
 WINDOW_OVERLAP = 0.3
-FINE_FROM_PROBABILITY = 0.2
-"""The fine network redraws the surroundings of all that the coarse one rates this high."""
+COARSE_MASK_FROM = 0.5
+FINE_REACH = (3, 11, 11)
+"""How far around the coarse mask the fine network may draw. It sees too little to find fluid."""
 FINE_MARGIN = (1, 16, 16)
 FINE_SMOOTHING_SLICES = 0.7
 FINE_PIXELS_AT_ONCE = 2**17
@@ -34,9 +35,9 @@ def coarse_probability(
     shape = np.maximum(-(-np.array(hu.shape) // strides), window)
     padded = _padded(hu, shape * strides, device)
 
-    ramps = [torch.hann_window(size + 2, periodic=False)[1:-1] for size in window]
+    ramps = [torch.hann_window(size + 2, periodic=False)[1:-1] for size in window.tolist()]
     taper = torch.einsum("k,j,i->kji", *ramps).to(device)
-    total, weight = torch.zeros((2, *shape), device=device)
+    total, weight = torch.zeros((2, *shape.tolist()), device=device)
     starts = list(product(*map(_window_starts, shape, window)))
     at_once = 1 if device.type == "cpu" else 8
     for first in range(0, len(starts), at_once):
@@ -59,20 +60,18 @@ def fine_probability(
     multiple = 2 ** (len(settings.fine_channels) - 1)
     for box in _crops(coarse):
         slices, rows, columns = box
-        size = np.array(fine[box].shape)
-        padded_size = [size[0], *(-(-size[1:] // multiple) * multiple)]
+        _, height, width = fine[box].shape
         own = np.arange(slices.start, slices.stop)
         neighbours = [np.clip(own + offset, 0, len(hu) - 1) for offset in (-1, 0, 1)]
         sources = [*(hu[indices, rows, columns] for indices in neighbours), coarse[box]]
         planes = to_tensor(np.stack(sources, axis=1), device)
-        planes = functional.pad(
-            planes, (0, padded_size[2] - size[2], 0, padded_size[1] - size[1]), mode="replicate"
-        )
+        planes = functional.pad(planes, (0, -width % multiple, 0, -height % multiple), "replicate")
         at_once = max(FINE_PIXELS_AT_ONCE // planes[0, 0].numel(), 1)
         logits = torch.cat([network(part) for part in planes.split(at_once)])
-        found = to_array(logits[:, 0, : size[1], : size[2]].float().sigmoid())
+        found = to_array(logits[:, 0, :height, :width].float().sigmoid())
         # Each slice was judged alone, and fluid does not come and go from one to the next.
         found = ndimage.gaussian_filter1d(found, FINE_SMOOTHING_SLICES, axis=0, radius=1)
+        found *= ndimage.maximum_filter(coarse[box] > COARSE_MASK_FROM, FINE_REACH)
         np.maximum(fine[box], found, out=fine[box])
     return fine
 
@@ -81,7 +80,7 @@ def _crops(coarse: Array) -> list[tuple[slice, ...]]:
     """Boxes with a margin around the coarse network's finds; close finds share one."""
     cell = 4
     peaks = to_array(functional.max_pool2d(to_tensor(coarse), cell, ceil_mode=True))
-    cells = peaks > FINE_FROM_PROBABILITY
+    cells = peaks > COARSE_MASK_FROM
     reach = [
         2 * margin // step + 1 for margin, step in zip(FINE_MARGIN, (1, cell, cell), strict=True)
     ]
@@ -105,4 +104,6 @@ def _window_starts(size: int, window: int) -> Array:
 
 
 def _box(start: tuple[int, ...] | Array, size: tuple[int, ...] | Array) -> tuple[slice, ...]:
-    return tuple(slice(first, first + length) for first, length in zip(start, size, strict=True))
+    return tuple(
+        slice(int(first), int(first + length)) for first, length in zip(start, size, strict=True)
+    )

@@ -13,7 +13,13 @@ from thoraxai.imaging.anatomy import IN_PLANE, body_mask
 from thoraxai.imaging.volume import Array, Mask, Volume
 from thoraxai.pleura.hemithorax import Hemithorax, find_hemithoraces
 from thoraxai.pleura.simulation import Painter
-from thoraxai.pleura.surroundings import add_breast_implant, add_couch, add_stomach
+from thoraxai.pleura.surroundings import (
+    add_breast_implant,
+    add_couch,
+    add_stomach,
+    find_liver,
+    make_liver_fatty,
+)
 from thoraxai.pleura.transplant import Graft
 
 SMALLEST_GRAFT_ML = 40
@@ -26,6 +32,7 @@ class Source(StrEnum):
     SIMULATED = "simulated"
     TRANSPLANTED = "transplanted"
     MIMICS = "mimics"
+    FATTY_LIVER = "fatty liver"
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +78,13 @@ class Chest:
             side.view(room)[side.pleura_distance_mm > -4] = False
         return room
 
+    @cached_property
+    def _liver(self) -> Mask:
+        right = next((side for side in self.sides if side.is_right), None)
+        return (
+            find_liver(self.ct.voxels, right) & ~self.fluid if right else np.zeros_like(self.fluid)
+        )
+
     def grafts(self) -> Iterator[Graft]:
         """Its real effusions, ready to be transplanted."""
         if self.fluid.any():
@@ -86,6 +100,8 @@ class Chest:
         hu, fluid = self.ct.voxels.copy(), self.fluid.copy()
         if source is Source.REAL:
             return hu, fluid
+        if source is Source.FATTY_LIVER and self._liver.any():
+            make_liver_fatty(hu, self._liver, rng)
         prone = source is Source.SIMULATED and not fluid.any() and rng.random() < 0.12
         enhanced = rng.random() < 0.5
         for side in self.sides:
@@ -95,6 +111,8 @@ class Chest:
             painter = Painter(side, side.view(hu), side.view(fluid), rng, noise_hu, enhanced)
             if source is Source.MIMICS:
                 _add_mimics(painter)
+            elif source is Source.FATTY_LIVER and rng.random() < 0.65:
+                continue
             elif source is Source.TRANSPLANTED:
                 graft = grafts[int(rng.integers(len(grafts)))]
                 inside_mm, texture_hu = graft.fitted(side, depth_scale=rng.uniform(0.7, 1.6))

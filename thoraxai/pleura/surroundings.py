@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from thoraxai.imaging.anatomy import AIR_HU
+from thoraxai.imaging.anatomy import AIR_HU, IN_PLANE, components
 from thoraxai.imaging.volume import Array, Mask
 from thoraxai.pleura.hemithorax import Hemithorax
 
@@ -38,6 +38,28 @@ def add_breast_implant(
     inside_mm, _ = _ellipsoid_mm(hu.shape, side.to_chest_kji([k, front_row, i]), radii_mm, side)
     saline_hu = rng.uniform(-5, 20) + noise_hu * rng.standard_normal(hu.shape, np.float32)
     _add_sac(hu, room, inside_mm, saline_hu, rng.uniform(1, 4), rng)
+
+
+def make_liver_fatty(hu: Array, liver: Mask, rng: np.random.Generator) -> None:
+    """Bring the liver down to the density of fluid, as steatosis does, with its vessels bright."""
+    smooth_hu = ndimage.uniform_filter(hu, (1, 3, 3))
+    vessels_hu = np.minimum(np.abs(smooth_hu - np.median(smooth_hu[liver])), 40)
+    fatty_hu = rng.uniform(-10, 32) + rng.uniform(0, 0.7) * vessels_hu + (hu - smooth_hu)
+    share = ndimage.gaussian_filter(liver.astype(np.float32), (0.3, 0.7, 0.7), truncate=2.5)
+    hu += share * np.minimum(fatty_hu - hu, 0)
+
+
+def find_liver(hu: Array, right: Hemithorax) -> Mask:
+    """Roughly the liver: the bulk of soft tissue that lies under the right dome."""
+    under_dome = np.zeros(hu.shape, bool)
+    right.view(under_dome)[:] = right.beneath_dome
+    smooth_hu = ndimage.uniform_filter(hu, (1, 3, 3))
+    soft = (smooth_hu > 25) & (smooth_hu < 200)
+    soft[np.flatnonzero(under_dome.any(axis=(1, 2))).max(initial=0) + 1 :] = False
+    cores, sizes = components(ndimage.binary_erosion(soft, IN_PLANE, 8))
+    votes = np.bincount(cores[under_dome], minlength=len(sizes)) * (sizes > 0)
+    core = (cores == votes.argmax()) & (cores > 0)
+    return np.asarray(ndimage.binary_dilation(core, IN_PLANE, 14, mask=soft))
 
 
 def add_couch(hu: Array, body: Mask, rng: np.random.Generator) -> None:

@@ -1,5 +1,6 @@
 """Training the cascade: the coarse network, then the fine one on the coarse one's masks."""
 
+import copy
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,9 +19,10 @@ from thoraxai.files import replacing
 from thoraxai.imaging.volume import Array
 from thoraxai.learning.augmentation import rescanned, warped_patch
 from thoraxai.learning.losses import outline_loss
+from thoraxai.learning.runtime import tensors_from
 from thoraxai.learning.torchscript import ScriptedNetwork
 from thoraxai.learning.trainer import Schedule, train
-from thoraxai.pleura.cascade import FINE_FROM_PROBABILITY, coarse_probability
+from thoraxai.pleura.cascade import coarse_probability
 from thoraxai.pleura.examples import Chest, Source
 from thoraxai.pleura.networks import build_network
 from thoraxai.pleura.settings import CascadeSettings
@@ -79,9 +81,11 @@ def train_cascade(
     *,
     work_folder: Path,
     device: torch.device,
+    start_from: Mapping[str, nn.Module] | None = None,
 ) -> dict[str, nn.Module]:
     """Train both networks on `chests` alone, which are also the only donors of transplants.
 
+    They start from scratch, or from copies of the trained networks `start_from`.
     Examples and checkpoints are kept in `work_folder` under names that follow from the chests
     and the recipe, so the same call resumes, and another call never picks them up by mistake.
     """
@@ -89,8 +93,15 @@ def train_cascade(
     coarse_shape = settings.window, settings.coarse_stride, settings.coarse_channels
     drawn_from = [(one.path.name, one.weight) for one in examples]
     folder = work_folder / _digest(coarse_shape, recipe.coarse, drawn_from)
+    if start_from:
+        weights = (tensor.tobytes() for tensor in tensors_from(start_from).values())
+        folder /= _digest(hashlib.sha256(b"".join(weights)).hexdigest())
+
+    def starting(stage: str) -> nn.Module:
+        return copy.deepcopy(start_from[stage]) if start_from else build_network(stage, settings)
+
     coarse = train(
-        partial(build_network, "coarse", settings),
+        partial(starting, "coarse"),
         partial(_coarse_batch, examples, settings, device),
         outline_loss,
         recipe.coarse,
@@ -104,7 +115,7 @@ def train_cascade(
     chosen = [one for one in examples if one.number < FINE_VARIANTS]
     outlined = [_with_coarse_mask(one, outline, folder) for one in _tracked(chosen, "coarse masks")]
     fine = train(
-        partial(build_network, "fine", settings),
+        partial(starting, "fine"),
         partial(_fine_batch, outlined, device),
         outline_loss,
         recipe.fine,
@@ -155,7 +166,7 @@ def _with_coarse_mask(
         _store(path, hu, fluid, outline(hu.astype(np.float32)) * ONE)
     _, fluid, coarse = np.load(path, mmap_mode="r")
     # The fine network works mostly on edges and on mistakes.
-    unsure = (coarse > FINE_FROM_PROBABILITY * ONE) & (coarse < 0.8 * ONE)
+    unsure = (coarse > 0.2 * ONE) & (coarse < 0.8 * ONE)
     wrong = (fluid > 0) != (coarse > ONE / 2)
     focus = np.concatenate([_spread(unsure | wrong), _spread(fluid)[::6]])
     weight = example.weight * example.variants * min(len(focus) / 500 + 0.05, 1)
