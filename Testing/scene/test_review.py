@@ -253,3 +253,14 @@ def test_choosing_another_model_replaces_an_unfinished_cases_prediction(
     settle()
     assert session.shown.result["models"][0]["name"] == "ours"
     assert [one.model.name for one in cohort.predictions("a")] == ["ours", "pleura-cascade"]
+
+
+def test_a_cohort_that_cannot_be_written_to_can_still_be_looked_through(begin, settle):
+    review = begin()
+    with full_disk():
+        review.step(1)
+        assert review.current.save_problem
+    settle()
+    with full_disk():
+        review.step(1)
+    assert review.current.case_id == "d"

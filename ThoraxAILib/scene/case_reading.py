@@ -116,9 +116,13 @@ class CaseReading:
         return time.monotonic() - self._saved_at >= SAVE_EVERY_SECONDS and self._save_changes()
 
     def save(self) -> bool:
-        """Save now, and say whether all the work is on disk."""
+        """Save now, and say whether all the work is on disk. Having only looked is no work."""
         self._save_changes()
-        return self.save_problem is None
+        looked: Json = {
+            "model_seen": self.reading.model_seen,
+            "seconds_spent": self.reading.seconds_spent,
+        }
+        return not self._outline_changed and self.reading == replace(self._saved, **looked)
 
     def _save_changes(self) -> bool:
         self._saved_at = time.monotonic()

@@ -63,7 +63,8 @@ class Review:
 
     def open(self, case_id: str) -> None:
         """Bring a case into the scene, as soon as its scan has been read."""
-        if (self.current and case_id == self.current.case_id) or not self._save():
+        self.wanted = None
+        if not self._save() or (self.current and case_id == self.current.case_id):
             return
         self.wanted = case_id
         if self._ahead and self._ahead[0] == case_id:

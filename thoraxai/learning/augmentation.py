@@ -47,9 +47,8 @@ def warped_patch(
     slack = tilt.abs().cpu().numpy() * size_k / 2 + 2
     low = np.clip(reach[0].cpu().numpy() - slack, 0, size_ij - 2).astype(int)
     high = np.clip(reach[1].cpu().numpy() + slack, low + 2, size_ij).astype(int)
-    slices = np.floor(
-        centre_kji[0] + k.cpu().numpy() * (rng.uniform(0.85, 1.2) if size_k > 3 else 1) + 0.5
-    )
+    slice_stride = rng.uniform(0.85, 1.2) if size_k > 3 else 1  # A slice keeps its own neighbours.
+    slices = np.floor(centre_kji[0] + k.cpu().numpy() * slice_stride + 0.5)
     slices = np.clip(slices, 0, layers.shape[1] - 1).astype(int)
     block = torch.from_numpy(layers[:, slices, low[1] : high[1], low[0] : high[0]])
     block = block.to(device).float().transpose(0, 1)

@@ -64,7 +64,9 @@ def train(
 
     columns = (*Progress.get_default_columns(), TextColumn("loss {task.fields[loss]:.3f}"))
     with Progress(*columns, console=Console(stderr=True)) as progress:
-        bar = progress.add_task(checkpoint.stem, total=schedule.steps, loss=math.nan)
+        bar = progress.add_task(
+            checkpoint.stem, total=schedule.steps, completed=first_step, loss=math.nan
+        )
         for step in range(first_step, schedule.steps):
             rng = np.random.default_rng([schedule.seed, step])
             torch.manual_seed(int(rng.integers(2**63)))

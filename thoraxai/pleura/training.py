@@ -2,39 +2,38 @@
 
 import copy
 import hashlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import torch
-from rich.console import Console
-from rich.progress import track
 from torch import Tensor, nn
 from torch.nn import functional
 
-from thoraxai.files import replacing
-from thoraxai.imaging.volume import Array
 from thoraxai.learning.augmentation import rescanned, warped_patch
 from thoraxai.learning.losses import outline_loss
 from thoraxai.learning.runtime import tensors_from
 from thoraxai.learning.torchscript import ScriptedNetwork
 from thoraxai.learning.trainer import Schedule, train
 from thoraxai.pleura.cascade import coarse_probability
+from thoraxai.pleura.example_files import (
+    ONE,
+    Example,
+    digest,
+    make_examples,
+    tracked,
+    with_coarse_mask,
+)
 from thoraxai.pleura.examples import Chest, Source
 from thoraxai.pleura.networks import build_network
 from thoraxai.pleura.settings import CascadeSettings
-
-Item = TypeVar("Item")
 
 COARSE_BATCH = 4
 FINE_BATCH = 16
 FINE_VARIANTS = 1
 FINE_PATCH = (3, 64, 64)
-ONE = 1000
-"""Examples are stored as 16-bit integers, in which a probability of one is this."""
 
 
 @dataclass(frozen=True)
@@ -59,21 +58,6 @@ class Recipe:
     variants: int = 3
 
 
-@dataclass(frozen=True, eq=False)
-class _Example:
-    """A file with the layers HU, fluid and (for the fine network) coarse probability."""
-
-    path: Path
-    number: int
-    variants: int
-    weight: float
-    focus_kji: Array
-
-    @property
-    def layers(self) -> Array:
-        return np.asarray(np.load(self.path, mmap_mode="r"))
-
-
 def train_cascade(
     chests: Sequence[Chest],
     settings: CascadeSettings,
@@ -89,13 +73,13 @@ def train_cascade(
     Examples and checkpoints are kept in `work_folder` under names that follow from the chests
     and the recipe, so the same call resumes, and another call never picks them up by mistake.
     """
-    examples = _make_examples(chests, recipe, work_folder / "examples")
+    examples = make_examples(chests, recipe.shares, recipe.variants, work_folder / "examples")
     coarse_shape = settings.window, settings.coarse_stride, settings.coarse_channels
     drawn_from = [(one.path.name, one.weight) for one in examples]
-    folder = work_folder / _digest(coarse_shape, recipe.coarse, drawn_from)
+    folder = work_folder / digest(coarse_shape, recipe.coarse, drawn_from)
     if start_from:
         weights = (tensor.tobytes() for tensor in tensors_from(start_from).values())
-        folder /= _digest(hashlib.sha256(b"".join(weights)).hexdigest())
+        folder /= digest(hashlib.sha256(b"".join(weights)).hexdigest())
 
     def starting(stage: str) -> nn.Module:
         return copy.deepcopy(start_from[stage]) if start_from else build_network(stage, settings)
@@ -113,68 +97,20 @@ def train_cascade(
     )
     # Outlining every example would take as long as training the fine network itself.
     chosen = [one for one in examples if one.number < FINE_VARIANTS]
-    outlined = [_with_coarse_mask(one, outline, folder) for one in _tracked(chosen, "coarse masks")]
+    outlined = [with_coarse_mask(one, outline, folder) for one in tracked(chosen, "coarse masks")]
     fine = train(
         partial(starting, "fine"),
         partial(_fine_batch, outlined, device),
         outline_loss,
         recipe.fine,
         device=device,
-        checkpoint=folder / f"fine-{_digest(settings.fine_channels, recipe.fine)}.safetensors",
+        checkpoint=folder / f"fine-{digest(settings.fine_channels, recipe.fine)}.safetensors",
     )
     return {"coarse": coarse, "fine": fine}
 
 
-def _make_examples(chests: Sequence[Chest], recipe: Recipe, folder: Path) -> list[_Example]:
-    donors = [chest for chest in chests if chest.fluid.any()]
-    grafts = [graft for donor in donors for graft in donor.grafts()]
-    donated = _digest([donor.digest for donor in donors])
-    examples = []
-    for chest in _tracked(chests, "examples"):
-        for source, share in recipe.shares.items():
-            if source is Source.TRANSPLANTED and not grafts:
-                continue
-            count = 1 if source is Source.REAL else recipe.variants
-            weight = share / len(chests)
-            if source is Source.REAL and 0 < len(donors) < len(chests):
-                # Real effusions are the few and the precious ones.
-                weight = share * (
-                    0.75 / len(donors) if chest in donors else 0.25 / (len(chests) - len(donors))
-                )
-            for number in range(count):
-                name = _digest(
-                    chest.digest, source, number, source is Source.TRANSPLANTED and donated
-                )
-                path = folder / f"{name}.npy"
-                if not path.exists():
-                    hu, fluid = chest.variant(source, grafts, np.random.default_rng(int(name, 16)))
-                    _store(path, hu, fluid * ONE)
-                hu, fluid = np.load(path, mmap_mode="r")
-                painted = (np.abs(hu - chest.ct.voxels) > 30) & (np.abs(hu - 30) < 80) & chest.body
-                mistakable = (painted | chest.watery) & (fluid == 0)
-                focus = np.concatenate([_spread(fluid), _spread(mistakable)[::2]])
-                examples.append(_Example(path, number, count, weight / count, focus))
-    return examples
-
-
-def _with_coarse_mask(
-    example: _Example, outline: Callable[[Array], Array], folder: Path
-) -> _Example:
-    path = folder / example.path.name
-    if not path.exists():
-        hu, fluid = example.layers
-        _store(path, hu, fluid, outline(hu.astype(np.float32)) * ONE)
-    _, fluid, coarse = np.load(path, mmap_mode="r")
-    # The fine network works mostly on edges and on mistakes.
-    unsure = (coarse > 0.2 * ONE) & (coarse < 0.8 * ONE)
-    wrong = (fluid > 0) != (coarse > ONE / 2)
-    focus = np.concatenate([_spread(unsure | wrong), _spread(fluid)[::6]])
-    weight = example.weight * example.variants * min(len(focus) / 500 + 0.05, 1)
-    return replace(example, path=path, weight=weight, focus_kji=focus)
-
-
 def _coarse_batch(
-    examples: list[_Example],
+    examples: list[Example],
     settings: CascadeSettings,
     device: torch.device,
     rng: np.random.Generator,
@@ -185,7 +121,7 @@ def _coarse_batch(
 
 
 def _fine_batch(
-    examples: list[_Example], device: torch.device, rng: np.random.Generator
+    examples: list[Example], device: torch.device, rng: np.random.Generator
 ) -> tuple[Tensor, Tensor]:
     patches = _draw(examples, FINE_BATCH, FINE_PATCH, 0.97, rng, device)
     # The coarse masks of training scans are too good, so they are shifted, swollen and faded.
@@ -199,7 +135,7 @@ def _fine_batch(
 
 
 def _draw(
-    examples: list[_Example],
+    examples: list[Example],
     count: int,
     shape: tuple[int, ...],
     focused_share: float,
@@ -222,22 +158,3 @@ def _draw(
         patch[0] = rescanned(patch[0], rng)
         patches.append(patch)
     return torch.stack(patches)
-
-
-def _spread(mask: Array) -> Array:
-    """Up to about a thousand voxels from all over a mask."""
-    indices = np.flatnonzero(mask)
-    return np.transpose(np.unravel_index(indices[:: len(indices) // 1000 + 1], mask.shape))
-
-
-def _store(path: Path, *layers: Array) -> None:
-    with replacing(path) as scratch:
-        np.save(scratch, np.round(layers).astype(np.int16))
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
-
-
-def _tracked(items: Sequence[Item], title: str) -> Iterable[Item]:
-    return track(items, title, console=Console(stderr=True))
