@@ -38,10 +38,10 @@ def coarse_probability(
     ramps = [torch.hann_window(size + 2, periodic=False)[1:-1] for size in window.tolist()]
     taper = torch.einsum("k,j,i->kji", *ramps).to(device)
     total, weight = torch.zeros((2, *shape.tolist()), device=device)
-    starts = list(product(*map(_window_starts, shape, window)))
-    at_once = 1 if device.type == "cpu" else 8
-    for first in range(0, len(starts), at_once):
-        batch = starts[first : first + at_once]
+    starts = np.array(list(product(*map(_window_starts, shape, window))))
+    # For a lone window torch takes a CPU path that is five times slower in single precision.
+    at_once = 2 if device.type == "cpu" else 8
+    for batch in np.array_split(starts, max(len(starts) // at_once, 1)):
         inputs = torch.stack([padded[_box(start * strides, window * strides)] for start in batch])
         for start, logits in zip(batch, network(inputs[:, None]), strict=True):
             total[_box(start, window)] += taper * logits[0].float().sigmoid()
