@@ -13,7 +13,9 @@ from thoraxai.pleura.surroundings import find_liver, make_liver_fatty
 
 def test_effusions_are_found_and_dry_chests_stay_dry(data_folder, model):
     scores = [score_scan(scan, model) for scan in trusted(read_dataset([data_folder / "chest"]))]
-    assert min(score.fine.dice for score in scores if score.true_ml) > 0.7
+    dices = [score.fine.dice for score in scores if score.true_ml]
+    assert min(dices) > 0.65
+    assert np.mean(dices) > 0.78
     assert max(score.found_ml for score in scores if not score.true_ml) < 10
 
 

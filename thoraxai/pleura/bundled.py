@@ -4,8 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
+import numpy as np
 import typer
 
+from thoraxai.imaging.volume import Array
 from thoraxai.learning.devices import choose_device
 from thoraxai.learning.library import BUNDLED_FOLDER, SUFFIX
 from thoraxai.learning.model_file import Model, ModelCard, write_model
@@ -29,6 +31,8 @@ ROUNDS = (
     ),
 )
 """The networks learn what fluid looks like, and then that a fatty liver is not it."""
+LATER_ROUND_SHARE = 0.6
+"""Taken whole, the second round's weights mistake the middle of a massive effusion for liver."""
 LICENCE_AND_CREDIT = {
     "NSCLC-Radiomics": (
         "CC BY-NC 3.0; effusion masks CC BY 3.0",
@@ -50,6 +54,7 @@ def train_model(
     """A cascade trained on these scans, with a card that names them."""
     scans, settings = sorted(scans, key=lambda scan: scan.case), CascadeSettings()
     chests, networks = [scan.chest for scan in scans], None
+    tensors: dict[str, Array] = {}
     for recipe in rounds:
         networks = train_cascade(
             chests,
@@ -59,7 +64,10 @@ def train_model(
             device=choose_device(),
             start_from=networks,
         )
-    assert networks is not None
+        tensors = {
+            name: _blend(tensors.get(name, new), new)
+            for name, new in tensors_from(networks).items()
+        }
     card = ModelCard(
         name=BUNDLED_MODEL,
         task="pleura",
@@ -89,7 +97,11 @@ def train_model(
         ),
         thickest_slice_mm=8,
     )
-    return Model(card, tensors_from(networks))
+    return Model(card, tensors)
+
+
+def _blend(earlier: Array, later: Array) -> Array:
+    return np.asarray(earlier + LATER_ROUND_SHARE * (later - earlier), later.dtype)
 
 
 def cross_validate(
