@@ -62,7 +62,7 @@ def _opened_lung(ct: Volume, outside: Mask, solid: Mask) -> Mask:
         return np.zeros_like(outside)
     pockets, sizes = components(outside & in_view, IN_PLANE)
     core = ndimage.binary_erosion(pockets > 0, IN_PLANE)
-    beside = np.broadcast_to(between(solid.any(axis=2, keepdims=True), 1), solid.shape)
+    beside = np.broadcast_to(between(solid.max(axis=2, keepdims=True), 1), solid.shape)
     voxels, summed_hu, beside_voxels = (
         np.bincount(pockets[core], weights, len(sizes))
         for weights in (None, ct.voxels[core], beside[core])
