@@ -252,8 +252,7 @@ class Review:
         stored = cohort.prediction(current.case_id)
         with self.session.reporting_problems():
             if stored and stored.is_current(cohort.case(current.case_id)):
-                segments = (*stored.segmentation(grid).segments, *stored.extra_segments(grid))
-                self.session.show_prediction(segments, stored.result)
+                self.session.show_prediction(stored.all_segments(grid).segments, stored.result)
             elif self.may_predict:
                 self.session.predict()
 

@@ -54,6 +54,10 @@ class Prediction:
             return ()
         return outlines.read_outline(self.path.with_suffix(EXTRA_SUFFIX), onto).segments
 
+    def all_segments(self, onto: Grid) -> Segmentation:
+        """The final segments, then the extra ones."""
+        return Segmentation(onto, self.segmentation(onto).segments + self.extra_segments(onto))
+
     def is_current(self, case: Case, model: Model | None = None) -> bool:
         """Whether the scan is unchanged since, and the model, if one is given, is the same."""
         return (model is None or model.checksum == self.model.checksum) and self.scan.matches(case)

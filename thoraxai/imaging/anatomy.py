@@ -45,10 +45,14 @@ def _without_outside(space: Mask) -> Mask:
     return np.asarray(enclosed[numbers])
 
 
+def up_to_last(mask: Mask, axis: int) -> Mask:
+    """All that lies at or before a mask's last voxel along an axis."""
+    return np.flip(np.logical_or.accumulate(np.flip(mask, axis), axis), axis)
+
+
 def between(mask: Mask, axis: int) -> Mask:
     """A mask with all that lies between its first and last voxels along an axis."""
-    forwards = np.logical_or.accumulate(mask, axis)
-    return np.asarray(forwards & np.flip(np.logical_or.accumulate(np.flip(mask, axis), axis), axis))
+    return np.asarray(np.logical_or.accumulate(mask, axis) & up_to_last(mask, axis))
 
 
 def _opened_lung(ct: Volume, outside: Mask, solid: Mask) -> Mask:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from thoraxai.imaging.anatomy import IN_PLANE, components, lung_mask, midline
+from thoraxai.imaging.anatomy import IN_PLANE, components, lung_mask, midline, up_to_last
 from thoraxai.imaging.volume import Array, Box, Mask, Volume, bounding_box
 
 PLEURA_HU = -300
@@ -53,14 +53,14 @@ class Hemithorax:
     def envelope(self) -> Mask:
         """The cavity with what bulges into it: the dome of the diaphragm and the mediastinum."""
         from_front = np.logical_or.accumulate(self.cavity, axis=1)
-        from_back = np.logical_or.accumulate(self.cavity[:, ::-1], axis=1)[:, ::-1]
-        from_side = np.logical_or.accumulate(self.cavity[..., ::-1], axis=2)[..., ::-1]
+        from_back = up_to_last(self.cavity, 1)
+        from_side = up_to_last(self.cavity, 2)
         return np.asarray((from_front | from_side) & from_back)
 
     @cached_property
     def beneath_dome(self) -> Mask:
         """The top of the abdomen: inside the envelope, with lung above and none below."""
-        lung_above = np.logical_or.accumulate(self.cavity[::-1], axis=0)[::-1]
+        lung_above = up_to_last(self.cavity, 0)
         lower_half = self.position_mm[0] < self.position_mm[0].max() / 2
         return np.asarray(self.envelope & lung_above & (self.base_distance_mm == 0) & lower_half)
 
@@ -72,8 +72,8 @@ class Hemithorax:
     @cached_property
     def wall_distance_mm(self) -> Array:
         """Distance to the ribs and the back, along which fluid climbs."""
-        behind = np.logical_or.accumulate(self.cavity[:, ::-1], axis=1)[:, ::-1]
-        beside = np.logical_or.accumulate(self.cavity[..., ::-1], axis=2)[..., ::-1]
+        behind = up_to_last(self.cavity, 1)
+        beside = up_to_last(self.cavity, 2)
         return self.distance_mm(behind & beside)
 
     @cached_property

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from thoraxai.imaging.anatomy import AIR_HU, IN_PLANE
+from thoraxai.imaging.anatomy import AIR_HU, IN_PLANE, up_to_last
 from thoraxai.imaging.volume import Array, Mask
 from thoraxai.pleura.hemithorax import Hemithorax
 
@@ -169,7 +169,7 @@ class Painter:
         for _ in range(slices):
             resting = self.fluid[1:] & below_lung[:-1] & ~self.fluid[:-1]
             resting[len(resting) * 3 // 5 :] = False
-            pressed = np.logical_or.accumulate(resting[::-1], axis=0)[::-1] & below_lung[:-1]
+            pressed = up_to_last(resting, 0) & below_lung[:-1]
             self.hu[:-1][pressed] = self.hu[1:][pressed]
             self.fluid[:-1] |= resting
         self.hu[:] = np.where(

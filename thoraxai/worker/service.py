@@ -49,9 +49,7 @@ class Service:
             cohort, case_id = self._opened(origin["cohort"]), origin["id"]
             stored = cohort.prediction(case_id)
             if stored and stored.is_current(cohort.case(case_id), identity):
-                grid = volume.grid
-                segments = (*stored.segmentation(grid).segments, *stored.extra_segments(grid))
-                return self._answer(stored.result, Segmentation(grid, segments))
+                return self._answer(stored.result, stored.all_segments(volume.grid))
 
         result = find_task(task).predict(volume, loaded, self._progress)
         result_json = _to_json(result, scan)
