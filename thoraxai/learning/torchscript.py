@@ -5,6 +5,7 @@ import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -62,7 +63,9 @@ def to_archive(network: nn.Module) -> bytes:
 
 def _fold_batch_norms(layers: nn.Sequential) -> None:
     """Fold each into the convolution before it, while both are still in single precision."""
-    for index, layer in enumerate(layers):
-        if isinstance(layer, nn.BatchNorm2d | nn.BatchNorm3d):
-            layers[index - 1] = nn.utils.fuse_conv_bn_eval(layers[index - 1], layer)  # type: ignore[type-var]
-            layers[index] = nn.Identity()
+    for index, (before, layer) in enumerate(pairwise(layers)):
+        if isinstance(before, nn.Conv2d | nn.Conv3d) and isinstance(
+            layer, nn.BatchNorm2d | nn.BatchNorm3d
+        ):
+            layers[index] = nn.utils.fuse_conv_bn_eval(before, layer)
+            layers[index + 1] = nn.Identity()

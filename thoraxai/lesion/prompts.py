@@ -1,0 +1,41 @@
+"""What a reader gives to point out a lesion."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from thoraxai.imaging.resampling import UPRIGHT_DIRECTIONS_RAS
+from thoraxai.imaging.volume import Array
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """A click, or a box along the patient's axes with its size from right to left first."""
+
+    center_ras_mm: tuple[float, ...]
+    size_ras_mm: tuple[float, ...] | None = None
+
+    @staticmethod
+    def click(point_ras_mm: ArrayLike) -> "Prompt":
+        """A point inside the lesion."""
+        return Prompt(tuple(np.asarray(point_ras_mm, float).tolist()))
+
+    @staticmethod
+    def box(points_ras_mm: ArrayLike) -> "Prompt":
+        """The box around some points, such as two opposite corners."""
+        points = np.asarray(points_ras_mm, float).reshape(-1, 3)
+        low, high = points.min(axis=0), points.max(axis=0)
+        return Prompt(tuple(((low + high) / 2).tolist()), tuple((high - low).tolist()))
+
+    @property
+    def extent_mm(self) -> Array:
+        """The box's size along K, J and I of an upright grid; zero for a click."""
+        return np.asarray(np.abs(UPRIGHT_DIRECTIONS_RAS) @ (self.size_ras_mm or (0.0, 0.0, 0.0)))
+
+    @property
+    def corners_ras_mm(self) -> Array:
+        """The box's eight corners."""
+        signs = np.array(list(product((-0.5, 0.5), repeat=3)))
+        return np.asarray(self.center_ras_mm + signs * (self.size_ras_mm or 0.0))
