@@ -7,7 +7,7 @@ import typer
 
 import thoraxai
 from thoraxai.cli.options import Ct, Device, ModelName, OutFolder, Series
-from thoraxai.errors import RefusalError
+from thoraxai.cli.runs import print_result, start_run
 from thoraxai.pleura.settings import BUNDLED_MODEL
 
 
@@ -22,18 +22,9 @@ def pleura(
     device: Device = "auto",
 ) -> None:
     """Outline and measure pleural effusion."""
-    from thoraxai.imaging.validation import check_ct
     from thoraxai.pleura.result import table
-    from thoraxai.reporting.case_folder import FILE_NAMES
 
-    if out.is_file():
-        raise RefusalError(f"--out must name a folder, and {out} is a file.")
-    for given in filter(None, (ct, mask)):
-        if given.resolve() in {(out / name).resolve() for name in FILE_NAMES}:
-            raise RefusalError(f"The results would replace {given}. Choose another --out folder.")
-
-    scan = thoraxai.read_scan(ct, series=series)
-    check_ct(scan.volume)  # Before torch is loaded, so that a refusal is quick.
+    scan = start_run(ct, series, out, mask)
     if mask:
         outline = thoraxai.read_segmentation(mask, scan.volume.grid)
         result = thoraxai.measure_pleura(scan.volume, outline)
@@ -42,14 +33,8 @@ def pleura(
         cascade.warm_up()
         result = thoraxai.analyse_pleura(scan.volume, cascade)
     written = thoraxai.write_pleura_result(out, scan, result)
-
-    typer.echo(f"Scan: {scan.source}\n{written['summary']}")
-    if result.right.volume_ml or result.left.volume_ml:
-        for title, right, left in table(written):
-            typer.echo(f"  {title:<18}{right:<18}{left}".replace("\N{EN DASH}", "-"))
-    for warning in written["warnings"]:
-        typer.echo(f"Warning: {warning}", err=True)
-    typer.echo(f"Report: {out / 'report.html'}")
+    has_fluid = result.right.volume_ml or result.left.volume_ml
+    print_result(written, table(written) if has_fluid else [], out)
 
 
 def demo(out: OutFolder = Path("thoraxai-demo")) -> None:

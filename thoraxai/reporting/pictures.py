@@ -2,6 +2,7 @@
 
 import base64
 import io
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 
@@ -11,12 +12,16 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 
 from thoraxai.imaging.anatomy import AIR_HU, CT_RANGE_HU
+from thoraxai.imaging.calipers import Caliper
 from thoraxai.imaging.resampling import covering_box, resample
 from thoraxai.imaging.segments import Segmentation
 from thoraxai.imaging.volume import Grid, Volume
 from thoraxai.imaging.windows import Window
 
 LONGER_SIDE_PIXELS = 560
+CALIPER_RGB = (255, 230, 50)
+HEAT_RGB = (255, 40, 0)
+HEAT_OPACITY = 0.6
 
 
 class Plane(Enum):
@@ -42,11 +47,20 @@ def key_image(
     through_ras_mm: ArrayLike,
     window: Window,
     caption: str,
+    *,
+    field_mm: float | None = None,
+    calipers: Sequence[Caliper] = (),
+    heat: Volume | None = None,
 ) -> Picture:
-    """Draw one plane through a point."""
+    """Draw one plane through a point: all of it, or a square of `field_mm` around the point.
+
+    `heat` runs from 0 to 1 on any grid, and tints the picture.
+    """
     down, across, edge_letter = plane.value
     axes = np.array([np.cross(down, across), down, across], float)
     corners_mm = ct.grid.corners_ras_mm @ axes.T
+    if field_mm:
+        corners_mm = axes @ np.asarray(through_ras_mm) + [[-field_mm / 2], [field_mm / 2]]
     extent_mm = np.ptp(corners_mm, axis=0)[1:]
     pixel_mm = extent_mm.max() / LONGER_SIDE_PIXELS
     first_mm = [axes[0] @ np.asarray(through_ras_mm), *corners_mm.min(axis=0)[1:]]
@@ -55,6 +69,9 @@ def key_image(
     hu = resample(ct.crop(covering_box(ct.grid, grid)), grid, outside=AIR_HU, within=CT_RANGE_HU)
     grey = np.clip((hu.voxels[0] - window.level_hu) / window.width_hu + 0.5, 0, 1) * 255
     pixels = np.repeat(grey.astype(np.uint8)[..., None], 3, axis=2)
+    if heat:
+        share = HEAT_OPACITY * resample(heat, grid).voxels[0, ..., None]
+        pixels = (pixels * (1 - share) + share * HEAT_RGB).astype(np.uint8)
     for segment in segmentation.segments:
         if segment.voxel_count:
             mask = ct.crop(segment.box).with_voxels(segment.mask)
@@ -64,7 +81,11 @@ def key_image(
             )
 
     image = Image.fromarray(pixels)
-    ImageDraw.Draw(image).text(
+    pen = ImageDraw.Draw(image)
+    for caliper in calipers:
+        ends = grid.to_kji([caliper.start_ras_mm, caliper.end_ras_mm])[:, :0:-1]
+        pen.line(ends.ravel().tolist(), CALIPER_RGB, width=2)
+    pen.text(
         (6, image.height / 2),
         edge_letter,
         "white",
