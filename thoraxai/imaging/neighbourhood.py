@@ -6,6 +6,7 @@ from scipy import ndimage
 
 from thoraxai.imaging.resampling import UPRIGHT_DIRECTIONS_RAS, covering_box
 from thoraxai.imaging.segments import Segment
+from thoraxai.imaging.validation import check_finite
 from thoraxai.imaging.volume import Array, Grid, Volume
 
 HU_RANGE = (-1024, 3071)
@@ -20,11 +21,7 @@ def centred_grid(centre_ras_mm: ArrayLike, shape: ArrayLike, spacing_mm: ArrayLi
 
 def interpolate(volume: Volume, onto: Grid, outside: float | None = None) -> Volume:
     """Trilinear values as float32, unaveraged. Beyond the volume its edge goes on, or `outside`."""
-    box = tuple(
-        slice(min(side.start, size - 1), max(side.stop, 1))
-        for side, size in zip(covering_box(volume.grid, onto), volume.grid.shape, strict=True)
-    )
-    source = volume.crop(box)
+    source = volume.crop(covering_box(volume.grid, onto))
     # Rounded so that header noise cannot make two layouts of one scan differ.
     matrix = (onto.steps_ras_mm @ np.linalg.inv(source.grid.steps_ras_mm)).T.round(6)
     offset = source.grid.to_kji(onto.to_ras_mm([0, 0, 0])).round(4)
@@ -51,6 +48,7 @@ def millimetre_patch(ct: Volume, centre_ras_mm: ArrayLike, extent_mm: ArrayLike)
     shape = 2 * np.ceil(np.divide(extent_mm, 2)).astype(int) + 1
     grid = centred_grid(ct.grid.to_ras_mm(nearest_kji), shape, 1.0)
     patch = interpolate(ct, grid)
+    check_finite(patch.voxels)
     return patch.with_voxels(patch.voxels.clip(*HU_RANGE))
 
 

@@ -56,23 +56,27 @@ def upright_grid(around: Grid, spacing_mm: ArrayLike) -> Grid:
 
 
 def covering_box(grid: Grid, region: Grid) -> Box:
-    """The voxels of `grid` that `region` reaches into."""
+    """The voxels of `grid` that `region` reaches into; the nearest ones if it reaches none."""
     outer = region.crop(tuple(slice(-1, size + 1) for size in region.shape))
     corners = grid.to_kji(outer.corners_ras_mm).round(3)
-    starts = np.clip(np.floor(corners.min(axis=0)), 0, grid.shape).astype(int)
-    stops = np.clip(np.ceil(corners.max(axis=0)) + 1, 0, grid.shape).astype(int)
+    starts = np.clip(np.floor(corners.min(axis=0)), 0, np.subtract(grid.shape, 1)).astype(int)
+    stops = np.clip(np.ceil(corners.max(axis=0)) + 1, 1, grid.shape).astype(int)
     return tuple(slice(int(start), int(stop)) for start, stop in zip(starts, stops, strict=True))
 
 
 def resample(
-    volume: Volume, onto: Grid, *, outside: float = 0, within: tuple[float, float] | None = None
+    volume: Volume,
+    onto: Grid,
+    *,
+    outside: float | None = 0,
+    within: tuple[float, float] | None = None,
 ) -> Volume:
     """Values on another grid, as float32: averaged where it is coarser, linear where finer.
 
     Args:
         volume: The source.
         onto: The target, in any axis order, tilt or spacing.
-        outside: The value beyond the source.
+        outside: The value beyond the source; None continues its edge.
         within: A range to clip the source to first, so that padding does not bleed inwards.
     """
     source = reorient(volume, like=onto)
@@ -84,8 +88,10 @@ def resample(
     return _resample_oblique(_resample_parallel(source, averaged_grid, 0, within), onto, outside)
 
 
-def _axis_weights(positions: Array, stride: float, source_size: int) -> Array:
+def _axis_weights(positions: Array, stride: float, source_size: int, endless: bool) -> Array:
     """Share of each source voxel in a box around each position; one voxel wide, it is linear."""
+    if endless:
+        positions = positions.clip(0, source_size - 1)
     half_width = max(stride, 1) / 2
     distance = np.abs(positions[:, None] - np.arange(source_size))
     overlap = np.clip(half_width + 0.5 - distance, 0, 1)
@@ -94,12 +100,17 @@ def _axis_weights(positions: Array, stride: float, source_size: int) -> Array:
 
 
 def _resample_parallel(
-    source: Volume, onto: Grid, outside: float, within: tuple[float, float] | None
+    source: Volume, onto: Grid, outside: float | None, within: tuple[float, float] | None
 ) -> Volume:
     first, second = source.grid.to_kji(onto.to_ras_mm([[0, 0, 0], [1, 1, 1]]))
     # Rounded so that header noise cannot make two layouts of one scan differ.
     weights = [
-        _axis_weights((start + stride * np.arange(size)).round(3), round(stride, 4), source_size)
+        _axis_weights(
+            (start + stride * np.arange(size)).round(3),
+            round(stride, 4),
+            source_size,
+            endless=outside is None,
+        )
         for start, stride, size, source_size in zip(
             first, second - first, onto.shape, source.voxels.shape, strict=True
         )
@@ -119,14 +130,15 @@ def _resample_parallel(
         slab = (rows[:, used] @ slab.reshape(len(slab), -1)).reshape(-1, *slab.shape[1:])
         values[start : start + slab_size] = weights[1] @ slab @ weights[2].T
     for axis, axis_weights in enumerate(weights):
-        np.moveaxis(values, axis, 0)[~axis_weights.any(axis=1)] = outside
+        np.moveaxis(values, axis, 0)[~axis_weights.any(axis=1)] = outside or 0
     return Volume(values, onto.ijk_to_ras_mm)
 
 
-def _resample_oblique(source: Volume, onto: Grid, outside: float) -> Volume:
+def _resample_oblique(source: Volume, onto: Grid, outside: float | None) -> Volume:
+    mode = "nearest" if outside is None else "grid-constant"
     matrix = (onto.steps_ras_mm @ np.linalg.inv(source.grid.steps_ras_mm)).T
     offset = source.grid.to_kji(onto.to_ras_mm([0, 0, 0]))
     values = ndimage.affine_transform(
-        source.voxels, matrix, offset, onto.shape, order=1, mode="grid-constant", cval=outside
+        source.voxels, matrix, offset, onto.shape, order=1, mode=mode, cval=outside or 0
     )
     return Volume(values, onto.ijk_to_ras_mm)

@@ -19,8 +19,10 @@ SAMPLES_PER_HALF_AXIS = 24
 USE_ORIGINAL = "Use the original CT, in Hounsfield units."
 
 
-def check_ct(volume: Volume) -> None:
+def check_ct(volume: Volume, *, every_voxel: bool = True) -> None:
     """Refuse a volume that cannot be a CT in Hounsfield units, whatever its axis order.
+
+    Without `every_voxel` only a sample is read, and the caller uses `check_finite` on its part.
 
     Raises:
         RefusalError: Naming the cause.
@@ -32,12 +34,16 @@ def check_ct(volume: Volume) -> None:
     check_slice_count(min(voxels.shape))
     check_matrix(volume.grid)
     _check_scale(volume.grid)
-    # A sample would miss a single NaN, which is enough to spoil a network's output.
+    sample = _sample(voxels)
+    check_finite(voxels if every_voxel else sample)
+    if fault := _intensity_fault(sample, _extent_mm(volume.grid)):
+        raise RefusalError(f"{fault}. {USE_ORIGINAL}")
+
+
+def check_finite(voxels: Array) -> None:
+    """Refuse even a single NaN, which is enough to spoil a network's output."""
     if voxels.dtype.kind == "f" and not np.isfinite([voxels.min(), voxels.max()]).all():
         raise RefusalError(f"The image holds NaN or infinite values. {USE_ORIGINAL}")
-    fault = _intensity_fault(_sample(voxels), _extent_mm(volume.grid))
-    if fault:
-        raise RefusalError(f"{fault}. {USE_ORIGINAL}")
 
 
 def check_size(shape: tuple[int, ...]) -> None:

@@ -45,11 +45,11 @@ class ScriptedNetwork:
         with _without_deprecation_notices():
             return ScriptedNetwork(torch.jit.load(io.BytesIO(archive), device).eval())
 
-    def __call__(self, inputs: Tensor) -> Tensor:
+    def __call__(self, *inputs: Tensor) -> Tensor:
         """Run the network."""
         # The optimiser would spend seconds profiling each new shape, and gains nothing here.
         with torch.inference_mode(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
-            outputs: Tensor = self._module(inputs)
+            outputs: Tensor = self._module(*inputs)
         return outputs
 
 

@@ -22,8 +22,8 @@ CHECKPOINT_EVERY_SECONDS = 30
 WARM_UP_SHARE = 0.04
 GradScaler = getattr(torch, "GradScaler", torch.cuda.amp.GradScaler)  # It moved in torch 2.3.
 
-BatchSource = Callable[[np.random.Generator], tuple[Tensor, Tensor]]
-"""Draws inputs and targets. All its randomness comes from the generator or from torch."""
+BatchSource = Callable[[np.random.Generator], tuple[Tensor | tuple[Tensor, ...], Tensor]]
+"""Draws the input or inputs, and targets. Its randomness comes from the generator or torch."""
 
 
 @dataclass(frozen=True)
@@ -71,8 +71,9 @@ def train(
             rng = np.random.default_rng([schedule.seed, step])
             torch.manual_seed(int(rng.integers(2**63)))
             inputs, targets = draw_batch(rng)
+            arguments = inputs if isinstance(inputs, tuple) else (inputs,)
             with nullcontext() if dtype == torch.float32 else torch.autocast(device.type, dtype):
-                outputs = network(inputs.to(device))
+                outputs = network(*(one.to(device) for one in arguments))
             loss = loss_function(outputs.float(), targets.to(device))
             if not loss.isfinite():
                 raise RefusalError(f"Training diverged at step {step}. Lower the learning rate.")
