@@ -9,10 +9,10 @@ from thoraxai.imaging.phantom import chest_phantom
 from thoraxai.imaging.resampling import resample
 from thoraxai.learning.augmentation import warped_patch
 from thoraxai.learning.trainer import Schedule
+from thoraxai.learning.unet import SpatialWeighting
 from thoraxai.pleura.cascade import coarse_probability
 from thoraxai.pleura.dataset import LabelledScan, split
 from thoraxai.pleura.examples import Chest, Source
-from thoraxai.pleura.networks import SpatialWeighting
 from thoraxai.pleura.pipeline import make_ruler
 from thoraxai.pleura.settings import CascadeSettings
 from thoraxai.pleura.training import Recipe, train_cascade

@@ -1,0 +1,150 @@
+"""From a click or a box to a segment. Only the lesion's surroundings are ever read."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import ndimage
+
+from thoraxai.errors import RefusalError
+from thoraxai.imaging.neighbourhood import centred_grid, interpolate
+from thoraxai.imaging.resampling import covering_box
+from thoraxai.imaging.segments import Label, Segment
+from thoraxai.imaging.validation import check_ct
+from thoraxai.imaging.volume import Grid, Volume, bounding_box
+from thoraxai.lesion.cubes import cube_hu, prompt_layer
+from thoraxai.lesion.prompts import Prompt
+
+if TYPE_CHECKING:
+    from thoraxai.lesion.model import LesionModel
+
+LARGEST_BOX_MM = 300.0
+NEAR_MISS_MM = 2.5
+"""A click this close to a lesion still means it."""
+CLICK_ZOOMS = (1, 2, 4)
+"""A click deep in a mass shows no edge at first, so wider views are tried."""
+SOLID_HU = -200
+MOST_LOOKS = 5
+WIDENING = 1.6
+
+
+def outline_lesion(ct: Volume, prompt: Prompt, model: LesionModel, label: Label) -> Segment:
+    """The lesion at a click or in a box, on the scan's grid; empty if there is none.
+
+    Raises:
+        RefusalError: If the volume is no CT, or the prompt is not on it.
+    """
+    check_ct(ct, every_voxel=False)
+    check_prompt(prompt, ct.grid)
+    found = _first_look(ct, prompt, model)
+    for _ in range(MOST_LOOKS):
+        if found is None:
+            break
+        seen, is_cut_off = _bounds(found, model.card.threshold)
+        extent_mm = max(seen.extent_mm.max() * (WIDENING if is_cut_off else 1), *prompt.extent_mm)
+        if extent_mm > LARGEST_BOX_MM:
+            found = None
+            break
+        # Looked at from its own middle, a lesion gets the same outline wherever the click was.
+        again = prompt if prompt.size_ras_mm else Prompt.click(_deepest(found, seen))
+        cube = _cube(seen if is_cut_off else again, extent_mm, model)
+        found = _look(ct, again, cube, model, mirrored=not is_cut_off)
+        if found is not None and not is_cut_off and not _bounds(found, model.card.threshold)[1]:
+            break
+    if found is None:
+        return Segment.union(label, [])
+    return _on_scan(found, ct.grid, model.card.threshold, label)
+
+
+def check_prompt(prompt: Prompt, grid: Grid) -> None:
+    """Refuse a click or a box that cannot point at anything in this scan."""
+    kind = "box" if prompt.size_ras_mm else "point"
+    if not np.isfinite(prompt.corners_ras_mm).all():
+        raise RefusalError(f"The {kind} must be given in finite numbers.")
+    kji = grid.to_kji(prompt.center_ras_mm)
+    if ((kji < -0.5) | (kji > np.subtract(grid.shape, 0.5))).any():
+        low, high = grid.corners_ras_mm.min(axis=0), grid.corners_ras_mm.max(axis=0)
+        at = ", ".join(f"{value:.1f}" for value in prompt.center_ras_mm)
+        spans = ", ".join(
+            f"{axis} {start:.0f} to {stop:.0f}"
+            for axis, start, stop in zip("RAS", low, high, strict=True)
+        )
+        raise RefusalError(
+            f"The {kind} at ({at}) lies outside the scan, which spans {spans}. "
+            "Positions are RAS millimetres, as Slicer shows them."
+        )
+    if (
+        prompt.size_ras_mm
+        and not 1 <= min(prompt.size_ras_mm) <= max(prompt.size_ras_mm) <= LARGEST_BOX_MM
+    ):
+        sides = " x ".join(f"{side_mm:.3g}" for side_mm in prompt.size_ras_mm)
+        raise RefusalError(
+            f"The box is {sides} mm. Each side must be from 1 to {LARGEST_BOX_MM:.0f} mm."
+        )
+
+
+def _first_look(ct: Volume, prompt: Prompt, model: LesionModel) -> Volume | None:
+    if prompt.size_ras_mm:
+        return _look(ct, prompt, _cube(prompt, prompt.extent_mm.max(), model), model)
+    settings = model.settings
+    is_solid = interpolate(ct, centred_grid(prompt.center_ras_mm, 3, 2.0)).voxels.mean() > SOLID_HU
+    for zoom in CLICK_ZOOMS if is_solid else CLICK_ZOOMS[:1]:
+        cube = centred_grid(
+            prompt.center_ras_mm, settings.cube_voxels, zoom * settings.finest_voxel_mm
+        )
+        if found := _look(ct, prompt, cube, model):
+            return found
+    return None
+
+
+def _cube(around: Prompt, extent_mm: float, model: LesionModel) -> Grid:
+    settings = model.settings
+    return centred_grid(around.center_ras_mm, settings.cube_voxels, settings.voxel_mm(extent_mm))
+
+
+def _look(
+    ct: Volume, prompt: Prompt, cube: Grid, model: LesionModel, *, mirrored: bool = False
+) -> Volume | None:
+    """The probability of the one piece that the prompt means, and zero away from it."""
+    layer = prompt_layer(prompt, cube)
+    probability = model.probability(cube_hu(ct, cube), layer, mirrored=mirrored)
+    pieces, count = ndimage.label(probability > model.card.threshold, np.ones((3, 3, 3)))
+    if count == 0:
+        return None
+    if prompt.size_ras_mm:
+        inside = np.bincount(pieces.ravel(), layer.ravel())[1:]
+        chosen, is_meant = inside.argmax() + 1, inside.max() > 0
+    else:
+        kji = np.argwhere(pieces)
+        apart_mm = np.linalg.norm(cube.to_ras_mm(kji) - prompt.center_ras_mm, axis=1)
+        chosen, is_meant = pieces[tuple(kji[apart_mm.argmin()])], apart_mm.min() <= NEAR_MISS_MM
+    kept = ndimage.maximum_filter(pieces == chosen, 3)
+    return Volume(probability * kept, cube.ijk_to_ras_mm) if is_meant else None
+
+
+def _bounds(found: Volume, threshold: float) -> tuple[Prompt, bool]:
+    """The box around what was found, and whether that runs out of the cube."""
+    box = bounding_box(found.voxels > threshold)
+    assert box is not None
+    starts, stops = np.array([(side.start, side.stop) for side in box]).T
+    is_cut_off = starts.min() <= 1 or stops.max() >= found.voxels.shape[0] - 1
+    return Prompt.box(found.grid.to_ras_mm([starts - 0.5, stops - 0.5])), bool(is_cut_off)
+
+
+def _deepest(found: Volume, seen: Prompt) -> tuple[float, ...]:
+    """The sure voxel nearest the middle, which in a crescent is not the middle itself."""
+    points_mm = found.grid.to_ras_mm(np.argwhere(found.voxels >= 0.8 * found.voxels.max()))
+    return tuple(points_mm[np.linalg.norm(points_mm - seen.center_ras_mm, axis=1).argmin()])
+
+
+def _on_scan(found: Volume, grid: Grid, threshold: float, label: Label) -> Segment:
+    box = bounding_box(found.voxels, 1)
+    assert box is not None
+    on_scan = covering_box(grid, found.grid.crop(box))
+    values = interpolate(found, grid.crop(on_scan), outside=0).voxels
+    if values.max() <= threshold:
+        # A small nodule can lie between the centres of two thick slices.
+        kji = grid.crop(on_scan).to_kji(found.grid.to_ras_mm(np.argwhere(found.voxels > threshold)))
+        values[tuple(kji.round().astype(int).clip(0, np.subtract(values.shape, 1)).T)] = 1
+    return Segment.from_mask(label, values > threshold, on_scan)
