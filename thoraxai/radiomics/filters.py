@@ -22,11 +22,9 @@ IMAGE_TYPES = (
     *("square", "squareroot", "logarithm", "exponential", "gradient"),
 )
 
-COIFLET_LOW = (np.array([-3, 1, 14, 14, 5, 1]) + np.sqrt(7) * np.array([1, -1, -2, 2, 1, -1])) / (
-    16 * np.sqrt(2)
-)
-COIFLET_HIGH = COIFLET_LOW[::-1] * [-1, 1, -1, 1, -1, 1]
-COIFLET_OFFSETS = 3 - np.arange(6)
+# The taps for the voxels from two before to three after.
+COIFLET_LOW = ([1, 5, 14, 14, 1, -3] + np.sqrt(7) * np.array([-1, 1, 2, -2, -1, 1])) / np.sqrt(512)
+COIFLET_HIGH = COIFLET_LOW[::-1] * [1, -1, 1, -1, 1, -1]
 
 # Deriche's fit of two damped waves to a Gaussian and to its second derivative, as ITK uses it.
 WAVE_EXPONENTS = np.array([-1.3932 + 0.6681j, -1.3732 + 2.0787j])
@@ -34,23 +32,17 @@ GAUSSIAN_AMPLITUDES = np.array([1.3530 - 1.8151j, -0.3531 - 0.0902j])
 CURVATURE_AMPLITUDES = np.array([-1.3563 - 5.2318j, 0.3446 + 2.2355j])
 WAVE_REACH_SIGMAS = 35
 
-RELATIVE_ROUNDING = 2 * np.finfo(float).eps
-
 
 def filtered_values(image: Array, box: Box, mask: Mask) -> Iterator[Array]:
     """For each of `IMAGE_TYPES`, the values under `mask`, which covers `box` of a 1 mm image."""
     inside = np.flatnonzero(mask)
     original = image[box].take(inside)
-    peak = max(image.max(), -image.min(), 1.0)
     yield original
     for sigma_mm in LOG_SIGMAS_MM:
         yield _laplacian_of_gaussian(image, box, sigma_mm).take(inside).astype(float)
     for band in _wavelet_bands(image, box):
-        values = band.take(inside)
-        # Zero is a bin edge, and rounding must not scatter an even area to both sides of it.
-        values[np.abs(values) < RELATIVE_ROUNDING * peak] = 0
-        yield values
-    yield from _remapped(original, peak)
+        yield band.take(inside)
+    yield from _remapped(original, max(image.max(), -image.min(), 1.0))
     yield _gradient_magnitude(image, box).take(inside).astype(float)
 
 
@@ -74,21 +66,31 @@ def _gradient_magnitude(image: Array, box: Box) -> Array:
 
 def _wavelet_bands(image: Array, box: Box) -> Iterator[Array]:
     """One level of the undecimated Coiflet-1 transform."""
-    reach = COIFLET_OFFSETS.max()
-    near = image[tuple(slice(side.start - reach, side.stop + reach) for side in box)]
-    along_k, along_j, along_i = (
-        [
-            _operator(taps, COIFLET_OFFSETS, size)[reach:-reach]
-            for taps in (COIFLET_LOW, COIFLET_HIGH)
-        ]
-        for size in near.shape
-    )
-    for first in along_i:
-        rows = _apply(first, near, 2)
-        for second in along_j:
-            planes = _apply(second, rows, 1)
-            for third in along_k:
-                yield _apply(third, planes, 0)
+    near = image[tuple(slice(side.start - 2, side.stop + 3) for side in box)]
+    for rows in _low_and_high(near, 2):
+        for planes in _low_and_high(rows, 1):
+            yield from _low_and_high(planes, 0)
+
+
+def _low_and_high(values: Array, axis: int) -> Iterator[Array]:
+    """Filter by way of the steps between voxels, and lose five voxels of length.
+
+    An even area then gives exactly 0, which is a bin edge, and not rounding noise on both sides.
+    """
+    steps = np.diff(values, axis=axis)
+    low, high = _wavelet_operators(steps.shape[axis])
+    smooth = _apply(low, steps, axis)
+    smooth += np.sqrt(2) * values[(slice(None),) * axis + (slice(5, None),)]
+    yield smooth
+    yield _apply(high, steps, axis)
+
+
+@lru_cache(maxsize=32)
+def _wavelet_operators(size: int) -> list[Array]:
+    return [
+        _operator(-np.cumsum(taps)[:-1], np.arange(5), size)[:-4]
+        for taps in (COIFLET_LOW, COIFLET_HIGH)
+    ]
 
 
 def _laplacian_of_gaussian(image: Array, box: Box, sigma_mm: float) -> Array:

@@ -2,13 +2,13 @@
 
 The rules give the areas and volumes of PyRadiomics' mesh. Where a face has its two diagonals on
 opposite sides, the corners that differ from `JOINED_CORNER` are cut off. Each loop of edges is
-then spanned by the triangles of greatest area that draw no further line on a face.
+then spanned by the fan of triangles with the greatest area, or the least if it has seven sides.
 """
 
 import math
 from collections.abc import Iterator
 from functools import cache
-from itertools import product
+from itertools import pairwise, product, starmap
 
 import numpy as np
 
@@ -66,7 +66,8 @@ def _triangles(pattern: int) -> Array:
         loop = [next(iter(following))]
         while (point := following.pop(loop[-1])) != loop[0]:
             loop.append(point)
-        triangles += _span(tuple(loop))[1]
+        choose = min if len(loop) == 7 else max
+        triangles += choose(_fans(loop), key=lambda fan: sum(starmap(_area, fan)))
     return np.array(triangles) / 2
 
 
@@ -94,19 +95,12 @@ def _faces() -> list[tuple[list[Point], list[Point]]]:
     return faces
 
 
-def _span(chain: tuple[Point, ...]) -> tuple[float, list[Triangle]]:
-    """The greatest area between a chain and the line that joins its ends, and its triangles."""
-    if len(chain) == 2:
-        return 0.0, []
-    choices = []
-    for tip in range(1, len(chain) - 1):
-        parts = chain[: tip + 1], chain[tip:]
-        if any(len(part) > 2 and _share_a_face(part[0], part[-1]) for part in parts):
-            continue
-        (area_before, before), (area_after, after) = map(_span, parts)
-        triangle = (chain[0], chain[tip], chain[-1])
-        choices.append((area_before + area_after + _area(*triangle), [*before, *after, triangle]))
-    return max(choices, default=(-math.inf, []))
+def _fans(loop: list[Point]) -> Iterator[list[Triangle]]:
+    """The ways to span a loop from one of its points, without a further line on a face."""
+    for start, hub in enumerate(loop):
+        rim = loop[start + 1 :] + loop[:start]
+        if not any(_share_a_face(hub, point) for point in rim[1:-1]):
+            yield [(hub, *side) for side in pairwise(rim)]
 
 
 def _share_a_face(first: Point, second: Point) -> bool:
