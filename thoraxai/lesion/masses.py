@@ -25,6 +25,8 @@ SURROUND_MM = 12.0
 FAT_HU = -90.0
 SMALLEST_FITTING_SHARE = 0.45
 """A mass that loses more of itself to its neighbours is a crescent, and is drawn again."""
+DEEPEST_CENTRE_MM = 45
+"""Behind the sternum. A large mass would otherwise find its room behind the heart."""
 ATTEMPTS = 40
 
 
@@ -102,8 +104,9 @@ class _Site:
         cost += 3 * np.maximum(host.pleura_distance_mm[k] - 0.2 * radius_mm, 0) ** 2
         cost += np.maximum(0.6 * radius_mm - to_wall_mm, 0) ** 2
         cost += 0.15 * ((columns - host.sternum_column) * spacing_mm[2] - aim_mm) ** 2
-        cost += 0.05 * ((rows - host.wall_rows[k, host.sternum_column]) * spacing_mm[1]) ** 2
-        cost[np.minimum(to_vessels_mm, to_wall_mm) < 1] = np.inf
+        depth_mm = (rows - host.wall_rows[k, host.sternum_column]) * spacing_mm[1]
+        cost += 0.05 * depth_mm**2
+        cost[(np.minimum(to_vessels_mm, to_wall_mm) < 1) | (depth_mm > DEEPEST_CENTRE_MM)] = np.inf
         centre_kji = np.array([k, *np.unravel_index(cost.argmin(), cost.shape)])
 
         reach = np.ceil((1.2 * radius_mm + SURROUND_MM) / spacing_mm).astype(int)

@@ -148,8 +148,8 @@ def _front_of_chest(ct: Volume) -> tuple[Volume, Volume, Array, Array]:
     pixel_mm = np.where(own_mm[1:] < KEPT_PIXELS_FROM_MM, PIXEL_MM, own_mm[1:])
     spacing_mm = np.array([max(own_mm[0], SLICE_MM), *pixel_mm])
     # Starting on one of the scan's voxels, so that equal spacings copy and do not blur.
-    corner_kji = ct.grid.to_kji(np.add(front_ras_mm, (150, 50, -210))).round().clip(0)
-    beyond_kji = ct.grid.to_kji(np.add(front_ras_mm, (-150, -170, 40))).round()
+    corner_kji = ct.grid.to_kji(np.add(front_ras_mm, (170, 50, -210))).round().clip(0)
+    beyond_kji = ct.grid.to_kji(np.add(front_ras_mm, (-170, -170, 40))).round()
     extent_mm = (np.minimum(beyond_kji, np.subtract(ct.grid.shape, 1)) - corner_kji) * own_mm
     grid = Grid.from_steps(
         tuple(np.floor(extent_mm / spacing_mm + 1e-3) + 1),
