@@ -1,0 +1,169 @@
+"""Bringing an unenhanced scan onto the enhanced one, around the lesion only.
+
+The two are taken in different breaths, so no one rigid move fits the whole chest.
+"""
+
+import numpy as np
+import SimpleITK as sitk  # noqa: N813
+from scipy import fft, ndimage
+
+from thoraxai.errors import RefusalError
+from thoraxai.imaging.validation import check_ct
+from thoraxai.imaging.volume import Array, Grid, Volume
+from thoraxai.lesion.prompts import Prompt
+from thoraxai.thymoma.regions import grid_over, hu_on
+
+MARGIN_MM = 16
+LATTICE_MM = 8
+"""The region grows to multiples of this, so that a small edit needs no new alignment."""
+SEARCH_MM = 36
+REGION_VOXELS = 40_000
+FINEST_MM = 2.0
+CONTRAST_FREE_HU = (-200, 20)
+"""Lung, fat and soft tissue differ in this range, and contrast changes nothing in it."""
+LEAST_CORRELATION = 0.85
+LEAST_BLOOD_RISE_HU = 20
+UNENHANCED_BLOOD_UP_TO_HU = 85
+NOT_SCANNED_HU = -1e6
+"""So low that it shows in any value that was interpolated from it."""
+
+NOT_COVERED = "The unenhanced scan does not cover the lesion. Use the one from the same study."
+NOT_ALIGNED = "The unenhanced scan could not be aligned around the lesion."
+
+
+class Aligner:
+    """Aligns one pair of scans, and remembers the last region. Keep it while an outline is edited.
+
+    Raises:
+        RefusalError: If the unenhanced scan cannot be a CT.
+    """
+
+    def __init__(self, ct: Volume, unenhanced: Volume) -> None:
+        try:
+            check_ct(unenhanced, every_voxel=False)
+        except RefusalError as refusal:
+            raise RefusalError(f"The unenhanced scan cannot be used. {refusal}") from refusal
+        self.ct, self.unenhanced = ct, unenhanced
+        self._last: tuple[Prompt, Volume | str] | None = None
+
+    def aligned(self, lesion: Prompt) -> Volume:
+        """The unenhanced voxels, placed so that they match the enhanced scan around a box.
+
+        Raises:
+            RefusalError: If they do not match, or are not the same anatomy without contrast.
+        """
+        corners = (lesion.corners_ras_mm / LATTICE_MM).round(3)
+        region = Prompt.box(LATTICE_MM * np.array([np.floor(corners[0]), np.ceil(corners[-1])]))
+        if self._last is None or self._last[0] != region:
+            try:
+                self._last = region, _align(self.ct, self.unenhanced, region)
+            except RefusalError as refusal:
+                self._last = region, str(refusal)
+        if isinstance(self._last[1], str):
+            raise RefusalError(self._last[1])
+        return self._last[1]
+
+
+def scanned_hu(ct: Volume, grid: Grid) -> Array:
+    """The scan's values on a grid, and NaN where it has none."""
+    hu = hu_on(ct, grid, NOT_SCANNED_HU)
+    return np.where(hu < -1100, np.nan, hu)
+
+
+def _align(ct: Volume, unenhanced: Volume, region: Prompt) -> Volume:
+    extent_mm = region.extent_mm + 2 * MARGIN_MM
+    voxel_mm = max(float(np.cbrt(extent_mm.prod() / REGION_VOXELS)), FINEST_MM)
+    grid = grid_over(region, voxel_mm, MARGIN_MM)
+    reach = round(SEARCH_MM / voxel_mm)
+    wide = grid.crop(tuple(slice(-reach, size + reach) for size in grid.shape))
+    fixed, moving = scanned_hu(ct, grid), scanned_hu(unenhanced, wide)
+    if np.isnan(moving).all():
+        raise RefusalError(NOT_COVERED)
+
+    start = _best_shift(_anatomy(fixed), _anatomy(moving))
+    fixed_to_moving = wide.ijk_to_ras_mm @ _refined(fixed, moving, start)
+    move = grid.ijk_to_ras_mm @ np.linalg.inv(fixed_to_moving)
+    aligned = Volume(unenhanced.voxels, move @ unenhanced.ijk_to_ras_mm)
+    _check_pair(fixed, scanned_hu(aligned, grid))
+    return aligned
+
+
+def _anatomy(hu: Array) -> Array:
+    """Blurred, without contrast, and with the nearest values where nothing was scanned."""
+    if (missing := np.isnan(hu)).any():
+        hu = hu[tuple(ndimage.distance_transform_edt(missing, None, False, True))]
+    return np.asarray(ndimage.gaussian_filter(hu.clip(*CONTRAST_FREE_HU), 0.8))
+
+
+def _best_shift(fixed: Array, moving: Array) -> Array:
+    """The index in `moving` at which `fixed` correlates best, of all at once."""
+    shape = [fft.next_fast_len(size, real=True) for size in moving.shape]
+    valid = tuple(
+        slice(one - other + 1) for one, other in zip(moving.shape, fixed.shape, strict=True)
+    )
+
+    def sums(values: Array, weights: Array) -> Array:
+        spectrum = fft.rfftn(values, shape) * fft.rfftn(weights, shape).conj()
+        return np.asarray(fft.irfftn(spectrum, shape)[valid])
+
+    moving, ones = moving - moving.mean(), np.ones_like(fixed)
+    variation = sums(moving**2, ones) - sums(moving, ones) ** 2 / fixed.size
+    score = sums(moving, fixed - fixed.mean()) / np.sqrt(np.maximum(variation, fixed.size))
+    return np.array(np.unravel_index(score.argmax(), score.shape))
+
+
+def _refined(fixed_hu: Array, moving_hu: Array, start_kji: Array) -> Array:
+    """The rigid 4 x 4 matrix from (i, j, k) of the fixed array to those of the moving one."""
+    move = sitk.Euler3DTransform()
+    move.SetCenter(((np.array(fixed_hu.shape[::-1]) - 1) / 2).tolist())
+    move.SetTranslation(start_kji[::-1].astype(float).tolist())
+    method = sitk.ImageRegistrationMethod()
+    method.SetNumberOfWorkUnits(1)  # Several would add up in a different order each time.
+    method.SetMetricAsMeanSquares()
+    method.SetMetricSamplingStrategy(method.REGULAR)
+    method.SetMetricSamplingPercentage(0.2, seed=1)
+    method.SetMetricFixedMask(sitk.GetImageFromArray(np.isfinite(fixed_hu).astype(np.uint8)))
+    method.SetMetricMovingMask(sitk.GetImageFromArray(np.isfinite(moving_hu).astype(np.uint8)))
+    method.MetricUseFixedImageGradientFilterOff()
+    method.MetricUseMovingImageGradientFilterOff()
+    method.SetInterpolator(sitk.sitkLinear)
+    method.SetOptimizerAsRegularStepGradientDescent(0.5, 0.01, 60, relaxationFactor=0.6)
+    radius = float(np.mean(fixed_hu.shape)) / 3
+    method.SetOptimizerScales([radius**2] * 3 + [1.0] * 3)
+    method.SetInitialTransform(move, inPlace=True)
+    try:
+        method.Execute(*(sitk.GetImageFromArray(_anatomy(hu)) for hu in (fixed_hu, moving_hu)))
+    except RuntimeError as error:
+        raise RefusalError(NOT_ALIGNED) from error
+    matrix = np.eye(4)
+    matrix[:3, :3] = np.reshape(move.GetMatrix(), (3, 3))
+    matrix[:3, 3] = move.TransformPoint((0.0, 0.0, 0.0))
+    return matrix
+
+
+def _check_pair(enhanced_hu: Array, unenhanced_hu: Array) -> None:
+    """Refuse two aligned patches unless they differ by contrast in the first, and little else."""
+    both = np.isfinite(enhanced_hu + unenhanced_hu)
+    if both.sum() < np.isfinite(enhanced_hu).sum() / 2:
+        raise RefusalError(NOT_COVERED)
+    first, second = (_anatomy(hu)[both] for hu in (enhanced_hu, unenhanced_hu))
+    if min(first.std(), second.std()) < 1 or np.corrcoef(first, second)[0, 1] < LEAST_CORRELATION:
+        raise RefusalError(NOT_ALIGNED)
+
+    darker_hu = np.minimum(enhanced_hu, unenhanced_hu)
+    soft = ndimage.minimum_filter((darker_hu > -30) & (darker_hu < 250), 3)
+    if not soft.any():
+        raise RefusalError(NOT_ALIGNED)
+    # Misalignment shows as thin lines along edges, and contrast as the whole width of a vessel.
+    change_hu = np.nan_to_num(enhanced_hu - unenhanced_hu)
+    rise_hu = ndimage.minimum_filter(change_hu, 3)[soft]
+    high = np.percentile(rise_hu, 98)
+    low = np.percentile(ndimage.maximum_filter(change_hu, 3)[soft], 2)
+    if high + low < -LEAST_BLOOD_RISE_HU:
+        raise RefusalError("The scan given as unenhanced has more contrast. Swap the two scans.")
+    if high + low < LEAST_BLOOD_RISE_HU:
+        raise RefusalError(
+            "The two scans are the same scan or phase: no vessel near the lesion enhances."
+        )
+    if np.median(unenhanced_hu[soft][rise_hu >= high]) > UNENHANCED_BLOOD_UP_TO_HU:
+        raise RefusalError("The scan given as unenhanced has contrast in its vessels.")
