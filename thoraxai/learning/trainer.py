@@ -40,6 +40,31 @@ class Schedule:
         warm_up = min((step + 1) / (WARM_UP_SHARE * self.steps), 1)
         return self.learning_rate * warm_up * (1 + math.cos(math.pi * step / self.steps)) / 2
 
+    def optimizer_for(self, network: nn.Module) -> torch.optim.Optimizer:
+        """A new optimiser. Its rate is set at every step."""
+        return torch.optim.AdamW(network.parameters(), weight_decay=self.weight_decay)
+
+
+@dataclass(frozen=True)
+class SgdSchedule(Schedule):
+    """SGD with momentum, annealed along a cosine from the full rate to a small share of it."""
+
+    learning_rate: float = 0.012
+    weight_decay: float = 1e-4
+    momentum: float = 0.9
+    final_share: float = 0.001
+
+    def learning_rate_at(self, step: int) -> float:
+        """The rate for a step counted from zero."""
+        cosine = (1 + math.cos(math.pi * step / self.steps)) / 2
+        return self.learning_rate * (self.final_share + (1 - self.final_share) * cosine)
+
+    def optimizer_for(self, network: nn.Module) -> torch.optim.Optimizer:
+        """A new optimiser. Its rate is set at every step."""
+        return torch.optim.SGD(
+            network.parameters(), self.learning_rate, self.momentum, weight_decay=self.weight_decay
+        )
+
 
 def train(
     build_network: Callable[[], nn.Module],
@@ -56,7 +81,7 @@ def train(
     """
     torch.manual_seed(schedule.seed)
     network = build_network().to(device).train()
-    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=schedule.weight_decay)
+    optimizer = schedule.optimizer_for(network)
     first_step = _restore(checkpoint, network, optimizer) if checkpoint.exists() else 0
     dtype = fastest_dtype(device)
     scaler = GradScaler(enabled=dtype == torch.float16)
