@@ -57,7 +57,8 @@ def region_of(ct: Volume, segment: Segment) -> Region:
     shifted = Grid.from_steps(
         lattice.shape, lattice.steps_ras_mm, lattice.to_ras_mm([TIE_BREAK_MM] * 3)
     )
-    inside = interpolate(outline, shifted, outside=0).voxels > 0.5
+    volume_mm3 = segment.voxel_count * ct.grid.voxel_ml * 1000
+    inside = _fullest(interpolate(outline, shifted, outside=0).voxels, round(volume_mm3))
     box = bounding_box(inside)
     assert box is not None
     grid = lattice.crop(tuple(slice(side.start - MARGIN_MM, side.stop + MARGIN_MM) for side in box))
@@ -66,6 +67,16 @@ def region_of(ct: Volume, segment: Segment) -> Region:
     if not np.isfinite(hu).all():
         raise RefusalError(f"The scan has NaN or infinite values near '{segment.label.name}'.")
     return Region(hu.clip(*HU_RANGE).astype(float), np.pad(inside[box], MARGIN_MM))
+
+
+def _fullest(shares: Array, count: int) -> Mask:
+    """About `count` voxels, and at least one, with the greatest share of the outline.
+
+    A threshold of a half would take a quarter off a small nodule on thick slices.
+    """
+    levels, counts = np.unique(shares[shares > 0], return_counts=True)
+    at_or_above = np.cumsum(counts[::-1])[::-1]
+    return np.asarray(shares >= levels[np.argmin(np.abs(at_or_above - count))])
 
 
 def _lattice_around(outline: Volume) -> Grid:
