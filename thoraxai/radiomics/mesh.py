@@ -25,7 +25,7 @@ JOINED_CORNER = (2, 2, 0)
 
 def area_and_volume(padded: Mask, spacing_mm: Array) -> tuple[float, float]:
     """The mesh's mm² and mm³, for a mask with one empty voxel around its bounding box."""
-    cubes = padded.view(np.uint8)
+    cubes: Array = padded.view(np.uint8)
     cubes = cubes[:, :, :-1] | cubes[:, :, 1:] << 1
     cubes = cubes[:, :-1] | cubes[:, 1:] << 2
     cubes = cubes[:-1] | cubes[1:] << 4
@@ -68,7 +68,7 @@ def _triangles(pattern: int) -> Array:
             loop.append(point)
         choose = min if len(loop) == 7 else max
         triangles += choose(_fans(loop), key=lambda fan: sum(starmap(_area, fan)))
-    return np.array(triangles) / 2
+    return np.asarray(np.array(triangles) / 2)
 
 
 def _face_lines(inside: set[Point]) -> Iterator[tuple[Point, Point]]:

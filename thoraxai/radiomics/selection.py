@@ -19,7 +19,7 @@ def significant_columns(values: Array, labels: Array) -> Array:
     groups = (values[labels == label][:, varying] for label in (0, 1))
     p_values = stats.mannwhitneyu(*groups, method="asymptotic").pvalue
     order = np.argsort(p_values, kind="stable")
-    return varying[order[p_values[order] < SIGNIFICANCE]]
+    return np.asarray(varying[order[p_values[order] < SIGNIFICANCE]])
 
 
 def uncorrelated_columns(values: Array, candidates: Array) -> Array:

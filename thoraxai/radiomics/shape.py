@@ -3,7 +3,6 @@
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial import ConvexHull
-from scipy.spatial.distance import pdist
 
 from thoraxai.imaging.volume import Array, Mask
 from thoraxai.radiomics import mesh
@@ -71,4 +70,7 @@ def _ends_its_line(vertices: Array, axis: int) -> Array:
 
 
 def _widest_mm(points_mm: Array) -> float:
-    return float(np.sqrt(pdist(points_mm, "sqeuclidean").max(initial=0)))
+    offsets_mm = points_mm - points_mm[0]
+    products = offsets_mm @ offsets_mm.T
+    squares = products.diagonal()
+    return float(np.sqrt((squares[:, None] + squares - 2 * products).max()))
