@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.engine
 	$(BIN)/thoraxai demo --out build/demo
 
-test: $(VENV)/.dev
+test: $(VENV)/.dev $(VENV)/.pyradiomics
 	$(BIN)/pytest
 
 lint: $(VENV)/.dev
@@ -35,3 +35,9 @@ $(VENV)/.engine: pyproject.toml constraints.txt
 $(VENV)/.dev: $(VENV)/.engine
 	$(BIN)/pip install --quiet -c constraints.txt -e ".[dev]"
 	touch $@
+
+# The reference for our features. It needs a C compiler, and does not build after Python 3.11.
+$(VENV)/.pyradiomics: $(VENV)/.engine
+	$(BIN)/pip install --quiet -c constraints.txt setuptools wheel
+	$(BIN)/pip install --quiet -c constraints.txt --no-build-isolation --no-cache-dir pyradiomics \
+		>$@.log 2>&1 && touch $@ || echo "PyRadiomics did not build; see $@.log" >&2
