@@ -11,15 +11,29 @@ __version__ = "0.1.0"
 RESEARCH_NOTICE = "For research use. Not a medical device."
 
 _HOMES = {
+    "LesionModel": "lesion.model",
+    "NoduleModel": "nodule.model",
+    "NoduleResult": "nodule.result",
     "PleuraModel": "pleura.model",
     "PleuraResult": "pleura.result",
+    "Prompt": "lesion.prompts",
+    "ReadingForm": "thymoma.form",
     "RefusalError": "errors",
+    "StageModel": "thymoma.model",
+    "ThymomaResult": "thymoma.result",
     "Volume": "imaging.volume",
+    "analyse_nodules": "nodule.pipeline",
     "analyse_pleura": "pleura.pipeline",
+    "extract_features": "radiomics.extraction",
+    "measure_nodules": "nodule.pipeline",
+    "analyse_thymoma": "thymoma.pipeline",
     "measure_pleura": "pleura.pipeline",
+    "outline_lesion": "lesion.outlining",
     "read_scan": "imaging.reading",
     "read_segmentation": "imaging.mask_files",
+    "write_nodule_result": "nodule.output",
     "write_pleura_result": "pleura.output",
+    "write_thymoma_result": "thymoma.output",
 }
 __all__ = list(_HOMES)
 

@@ -1,13 +1,14 @@
 """What the worker and the panels need to know of a disease, and the list of those there are."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
 from importlib import import_module
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from thoraxai.imaging.segments import Label, Segmentation
 from thoraxai.imaging.volume import Volume
 from thoraxai.imaging.windows import Window
+from thoraxai.lesion.prompts import Prompt
 
 Json = dict[str, Any]
 Progress = Callable[[float, str], None]
@@ -29,20 +30,53 @@ class Result(Protocol):
         """The contents of `result.json`."""
 
 
+@runtime_checkable
+class Explained(Protocol):
+    """A result that can show where its model looked."""
+
+    def overlay(self, label_value: int) -> Volume | None:
+        """From 0 to 1 around the finding with this label, if it was scored."""
+
+
+@dataclass(frozen=True, eq=False)
+class Given:
+    """What an outline is measured with.
+
+    Attributes:
+        form: What the reader entered. A blank is absent.
+        box: The last box that they drew.
+        second_scan: Another scan of the patient that they chose.
+        model: The task's loaded model, if it is to be asked.
+        blind: Whether every estimate must be kept from the reader.
+    """
+
+    form: Json = field(default_factory=dict)
+    box: Prompt | None = None
+    second_scan: Volume | None = None
+    model: Any = None
+    blind: bool = False
+
+
+Measurer = Callable[[Segmentation, Given], Result]
+
+
 @dataclass(frozen=True)
 class Task:
-    """One disease.
+    """One disease. Its model outlines it unasked, or else the reader points out each lesion.
 
     Attributes:
         name: Its name on the command line, in model cards and in cohorts.
-        labels: The final segments, which are also the labels that a reader draws.
+        labels: The labels that a reader's outline always has.
         window: How it is best seen.
-        default_model: The model that ships with it.
+        default_model: The model that is used unless another is chosen; empty for none.
         load_model: Takes a model's name. The only part that imports torch.
-        predict: Takes the scan, a loaded model and a progress callback.
         measurer: Takes a scan, and returns a function that measures outlines on it.
         table: The rows to show for a result, the header first.
         focus_ras_mm: Where in the scan to look at a result, if anywhere.
+        predict: Takes the scan, a loaded model and a progress callback.
+        intermediate_labels: Those of `predict` that only show the way to its answer.
+        next_label: Where there can be many lesions: takes the numbers in use, and gives a label.
+        accepted_form: Takes a result, and gives the pre-filled entries that finishing accepts.
     """
 
     name: str
@@ -50,10 +84,13 @@ class Task:
     window: Window
     default_model: str
     load_model: Callable[[str], Any]
-    predict: Callable[[Volume, Any, Progress], Result]
-    measurer: Callable[[Volume], Callable[[Segmentation], Result]]
+    measurer: Callable[[Volume], Measurer]
     table: Callable[[Json], list[tuple[str, ...]]]
     focus_ras_mm: Callable[[Json], list[float] | None]
+    predict: Callable[[Volume, Any, Progress], Result] | None = None
+    intermediate_labels: tuple[Label, ...] = ()
+    next_label: Callable[[Collection[int]], Label] | None = None
+    accepted_form: Callable[[Json], Json] = lambda result: {}
 
 
 def find_task(name: str) -> Task:

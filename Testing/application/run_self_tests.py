@@ -11,7 +11,7 @@ from pathlib import Path
 
 import slicer
 
-MODULES = ["PleuraAI"]
+MODULES = ["PleuraAI", "ThymomaStage", "NoduleFGP"]
 
 loader = unittest.TestLoader()
 loader.testNamePatterns = os.environ.get("THORAXAI_SELF_TESTS", "*").split()

@@ -14,6 +14,7 @@ from builders.waiting import poll_until
 from thoraxai.imaging.mask_files import write_label_image
 
 HERE = Path(__file__).parent
+MODULES = ("PleuraAI", "ThymomaStage", "NoduleFGP")
 SLICER = os.environ.get("SLICER") or shutil.which("Slicer")
 
 pytestmark = pytest.mark.skipif(not SLICER, reason="the Slicer application: set SLICER")
@@ -27,7 +28,7 @@ def start(tmp_path):
         screen = (
             ["xvfb-run", "-a", "-s", "-screen 0 1920x1080x24"] if shutil.which("xvfb-run") else []
         )
-        modules = ["--additional-module-paths", HERE.parents[1] / "PleuraAI"]
+        modules = ["--additional-module-paths", *(HERE.parents[1] / name for name in MODULES)]
         command = [
             *screen,
             SLICER,
@@ -56,7 +57,7 @@ def outcome(folder):
 
 def test_the_modules_self_tests(start, tmp_path):
     status = start("run_self_tests.py", "--testing").wait(timeout=900)
-    assert outcome(tmp_path) == {"ran": 3, "problems": []}
+    assert outcome(tmp_path) == {"ran": 7, "problems": []}
     assert status == 0
 
 

@@ -84,15 +84,18 @@ def test_edits_are_saved_unasked_and_come_back(begin, session, cohort, erase, se
     review = begin()
     review.step(1)
     erase(session.begin_labelling())
-    add_box(session.scan, box_from_drag("Box 1", np.eye(4), (0, 0, 0), (10, 20, 0)))
-    drawn, boxes = counts(session.outlines.segments(Author.READER)), boxes_of(session.scan)
+    add_box(session.scan, "pleura", box_from_drag("Box 1", np.eye(4), (0, 0, 0), (10, 20, 0)))
+    drawn, boxes = (
+        counts(session.outlines.segments(Author.READER)),
+        boxes_of(session.scan, "pleura"),
+    )
     poll_until(review.poll, lambda: stored(cohort, "c")[1] == drawn, seconds=10)
 
     review = begin()
     assert review.current.case_id == "c"
     assert review.current.reading.status is Status.IN_PROGRESS
     assert counts(session.outlines.segments(Author.READER)) == drawn
-    assert boxes_of(session.scan) == boxes
+    assert boxes_of(session.scan, "pleura") == boxes
 
 
 def test_finishing_accepts_the_models_outline_and_reopening_keeps_it(

@@ -175,8 +175,8 @@ def test_a_dragged_box_follows_its_view_and_reads_back_the_same(scan):
     sagittal = np.array([[0, 0, -1, 0], [-1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 0, 1.0]])
     box = box_from_drag("Box 1", sagittal, (5, 30, 20), (5, -10, 0))
     assert (box.center_ras_mm, box.size_mm) == ((5, 10, 10), (40, 20, 30))
-    node = add_box(scan, box)
+    node = add_box(scan, "pleura", box)
     bounds = [0.0] * 6
     node.GetRASBounds(bounds)
     assert bounds == pytest.approx([-10, 20, -10, 30, 0, 20])
-    assert boxes_of(scan) == (box,)
+    assert boxes_of(scan, "pleura") == (box,)

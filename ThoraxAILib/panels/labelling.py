@@ -10,14 +10,16 @@ import slicer
 from slicer.i18n import tr as _
 
 from thoraxai.imaging.windows import LUNG, MEDIASTINAL, Window
-from ThoraxAILib.panels.box_tool import BoxTool
 from ThoraxAILib.panels.forms import load_form, silenced
+from ThoraxAILib.panels.slice_tools import BoxTool
 from ThoraxAILib.scene.boxes import box_nodes
 from ThoraxAILib.scene.editing import PAINT_OVER_RULES, editor_node
 from ThoraxAILib.scene.interchange import export_outline, import_outline
 from ThoraxAILib.scene.nodes import remove_node
 from ThoraxAILib.scene.outlines import Author
+from ThoraxAILib.scene.segmentations import labels_of
 from ThoraxAILib.scene.session import Session
+from ThoraxAILib.scene.signal import Signal
 from ThoraxAILib.scene.volumes import set_window
 
 EFFECT_BY_KEY = {
@@ -32,17 +34,26 @@ UNDO_STEPS = 30
 
 
 class LabellingTools:
-    """Fills a collapsible section. The reader's outline is made when it is first opened."""
+    """Fills a collapsible section. The reader's outline is made when it is first opened.
+
+    Attributes:
+        box_drawn: The reader has let go of a new box.
+        tool_changed: A tool was taken up, or all were put down.
+        outlines_toggled: The reader has shown or hidden the outlines.
+    """
 
     def __init__(self, section: qt.QWidget, session: Session) -> None:
         self._section, self._session = section, session
         self._form, self.ui = load_form("Labelling", section)
-        self._active = False
-        self._box_tool = BoxTool(on_done=lambda: self.ui.boxButton.setChecked(False))
+        self._active = self._keeps_undo = False
+        self.box_drawn: Signal[[]] = Signal()
+        self.tool_changed: Signal[[]] = Signal()
+        self.outlines_toggled: Signal[[bool]] = Signal()
+        self._box_tool = BoxTool(session.task.name, self._on_box_drawn)
         self._editor: Any = None
         self._watched: Any = None
         ui = self.ui
-        section.contentsCollapsed.connect(lambda _collapsed: self.refresh())
+        section.contentsCollapsed.connect(self._on_folded)
         ui.boxButton.toggled.connect(self._use_box_tool)
         ui.removeBoxButton.clicked.connect(self._remove_last_box)
         ui.lungWindowButton.clicked.connect(lambda: self._set_window(LUNG))
@@ -81,12 +92,12 @@ class LabellingTools:
         keys: dict[str, Callable[[], object]] = {
             key: partial(self.use_effect, name) for key, name in EFFECT_BY_KEY.items()
         }
-        keys |= {str(row + 1): partial(self._select_label, row) for row in range(9)}
+        keys |= {str(row + 1): partial(self._select_row, row) for row in range(9)}
         keys |= dict.fromkeys(("Z", "Ctrl+Z"), lambda: self.editor.undo())
         keys |= dict.fromkeys(("Y", "Ctrl+Y", "Ctrl+Shift+Z"), lambda: self.editor.redo())
         return keys | {
             "X": self.ui.boxButton.toggle,
-            "Esc": self._put_down_tools,
+            "Esc": self.put_down_tools,
             "S": self._toggle_outlines,
             "L": partial(self._set_window, LUNG),
             "M": partial(self._set_window, MEDIASTINAL),
@@ -113,8 +124,10 @@ class LabellingTools:
         """Point the editor at the reader's outline of the current scan, or at nothing."""
         scan = self._session.scan
         self._form.enabled = scan is not None
-        if scan is None or not self._active or self._section.collapsed:
+        if scan is None or not self._active:
             return self.let_go()
+        if self._section.collapsed and not self._keeps_undo:
+            return self._detach()
         node, editor, ui = self._session.begin_labelling(), self.editor, self.ui
         if self._watched is not self._settings:  # A closed scene may take the node with it.
             self._watched = self._settings
@@ -125,15 +138,34 @@ class LabellingTools:
             editor.setSourceVolumeNode(scan)
             self._set_opacity(ui.opacitySlider.value)
         if not node.GetSegmentation().GetSegment(editor.currentSegmentID()):
-            self._select_label(0)
+            self._select_row(0)
         assert self._session.outlines is not None
         ui.restartButton.enabled = self._session.outlines.node(Author.MODEL) is not None
         return self._show_settings()
 
     def let_go(self) -> None:
         """Put the tools down, and detach the editor from the nodes."""
-        self._put_down_tools()
+        self._put_down_own_tools()
+        self._keeps_undo = False
+        self._detach()
+
+    def save_for_undo(self) -> None:
+        """Let the next change to the reader's outline be undone, even with the tools folded."""
+        if self._active:
+            self._keeps_undo = True
+            self.refresh()
+            self.editor.saveStateForUndo()
+
+    def select_label(self, label_value: int) -> None:
+        """Make a label the one that the tools work on."""
+        if node := self._editor and self._editor.segmentationNode():
+            for identifier, label in labels_of(node):
+                if label.value == label_value:
+                    self._editor.setCurrentSegmentID(identifier)
+
+    def _detach(self) -> None:
         if self._editor and self._editor.segmentationNode():
+            self._editor.setActiveEffect(None)
             self._editor.setSourceVolumeNode(None)
             self._editor.setSegmentationNode(None)
 
@@ -148,11 +180,22 @@ class LabellingTools:
 
     @property
     def _settings(self) -> slicer.vtkMRMLSegmentEditorNode:
-        return editor_node()
+        return editor_node(self._session.task.name)
+
+    def _on_folded(self, is_folded: bool) -> None:
+        if is_folded:
+            self._put_down_own_tools()
+        self.refresh()
+
+    def _on_box_drawn(self) -> None:
+        self.ui.boxButton.checked = False
+        self.box_drawn()
 
     def _show_settings(self) -> None:
         """The Threshold effect sets the range too."""
         ui, settings = self.ui, self._settings
+        if settings.GetActiveEffectName():
+            self.tool_changed()
         with silenced(ui.withinRange):
             ui.withinRange.setValues(*settings.GetSourceVolumeIntensityMaskRange())
         ui.withinBox.checked = ui.withinRange.enabled = settings.GetSourceVolumeIntensityMask()
@@ -164,12 +207,17 @@ class LabellingTools:
         with self._session.reporting_problems():
             change()
 
-    def _select_label(self, row: int) -> None:
+    def _select_row(self, row: int) -> None:
         node = self._editor and self._editor.segmentationNode()
         if node and row < node.GetSegmentation().GetNumberOfSegments():
             self._editor.setCurrentSegmentID(node.GetSegmentation().GetNthSegmentID(row))
 
-    def _put_down_tools(self) -> None:
+    def put_down_tools(self) -> None:
+        """Give the mouse back to the views."""
+        self._put_down_own_tools()
+        self.tool_changed()
+
+    def _put_down_own_tools(self) -> None:
         self.ui.boxButton.checked = False
         if self._editor and self._editor.activeEffect():
             self._editor.setActiveEffect(None)
@@ -177,12 +225,15 @@ class LabellingTools:
     def _use_box_tool(self, on: bool) -> None:
         self._box_tool.stop()
         if on and self._session.scan:
-            self._section.collapsed = False
-            self.editor.setActiveEffect(None)
+            if self._session.task.predict:  # The other panels have a box button of their own.
+                self._section.collapsed = False
+            if self._editor:
+                self._editor.setActiveEffect(None)
+            self.tool_changed()
             self._box_tool.start(self._session.scan)
 
     def _remove_last_box(self) -> None:
-        if self._session.scan and (nodes := box_nodes(self._session.scan)):
+        if self._session.scan and (nodes := box_nodes(self._session.scan, self._session.task.name)):
             remove_node(nodes[-1])
 
     def _set_window(self, window: Window) -> None:
@@ -196,7 +247,9 @@ class LabellingTools:
     def _toggle_outlines(self) -> None:
         if outlines := self._session.outlines:
             nodes = filter(None, map(outlines.node, Author))
-            outlines.set_visible(not any(node.GetDisplayVisibility() for node in nodes))
+            visible = not any(node.GetDisplayVisibility() for node in nodes)
+            outlines.set_visible(visible)
+            self.outlines_toggled(visible)
 
     def _choose_import(self) -> None:
         names = qt.QFileDialog.getOpenFileNames(

@@ -31,10 +31,12 @@ class ReadingPanel:
         module_name: Slicer's name for the module.
     """
 
+    session_class = Session
+
     def __init__(self, form: qt.QWidget, task: str, module_name: str) -> None:
         self.ui = ui = slicer.util.childWidgetVariables(form)
         python = shutil.which("PythonSlicer") or "PythonSlicer"
-        self.session = session = Session(find_task(task), Workers(python), module_name)
+        self.session = session = self.session_class(find_task(task), Workers(python), module_name)
         self.results = ResultView(ui, session)
         self.labelling = LabellingTools(ui.labellingSection, session)
         self.bars = ReviewBars(ui.navigationSlot, ui.callSlot, task)
@@ -64,13 +66,19 @@ class ReadingPanel:
         self._timer.timeout.connect(self._poll)
         self._timer.start(POLL_EVERY_MS)
         self._entered = False
-        self.case_list.reopen()
+        self._is_new = True
 
     def enter(self) -> None:
         """The module is shown: arm its keys and warm the model."""
         self._set_entered(True)
+        if self._is_new:
+            self._is_new = False
+            self.case_list.reopen()
         self.ui.modelBox.clear()
-        self.ui.modelBox.addItems([path.stem for path in model_paths()])
+        if not self.session.task.default_model:
+            self.ui.modelBox.addItem(_("None"), "")
+        for path in model_paths(self.session.task.name):
+            self.ui.modelBox.addItem(path.stem, path.stem)
         if self.session.hardware is None:
             self._warm_up()
 
@@ -93,11 +101,14 @@ class ReadingPanel:
         if self.session.scan is None or self.session.model_is_withheld:
             return
         with self.session.reporting_problems():
-            ensure_model_packages()
-            if self.session.hardware is None:
-                self._warm_up()
+            self._get_ready()
             self.session.predict()
         self._refresh()
+
+    def _get_ready(self) -> None:
+        ensure_model_packages()
+        if self.session.hardware is None:
+            self._warm_up()
 
     def _set_entered(self, entered: bool) -> None:
         self._entered = entered
@@ -120,7 +131,7 @@ class ReadingPanel:
         self.session.poll()
         if self.case_list.review:
             self.case_list.review.poll()
-        if self._entered and not slicer.mrmlScene.IsBatchProcessing():
+        if not slicer.mrmlScene.IsBatchProcessing():
             self._follow_views()
         if self._stale:
             self._refresh()
@@ -129,13 +140,20 @@ class ReadingPanel:
         """Keep the numbers and the images of one patient: read the scan that is put on show."""
         shown, session, review = scan_on_show(), self.session, self.case_list.review
         before, self._on_show = self._on_show, shown
-        if shown is None or shown is session.scan:
+        if shown and shown is not before:
+            self._show_on_own_scan_only(shown is session.scan)
+        if shown is None or shown is session.scan or not self._entered:
             return
-        if review is None and (shown is not before or session.scan is None):
+        if review is None:
             session.select_scan(shown)
         elif review and review.current:
             show_scan(review.current.scan)
             session.report(_("Close the case list to read another scan in this module."))
+
+    def _show_on_own_scan_only(self, is_own: bool) -> None:
+        """Another module may put another scan on show."""
+        if self.session.outlines:
+            self.session.outlines.set_visible(is_own)
 
     def _invalidate(self) -> None:
         self._stale = True
@@ -156,7 +174,7 @@ class ReadingPanel:
                 session.progress[1],
             )
         show_text(ui.problemLabel, session.problem)
-        ui.modelBox.currentText = session.model_arguments["model"]
+        ui.modelBox.currentIndex = ui.modelBox.findData(session.model_arguments["model"])
         hardware = session.hardware or {}
         device = hardware.get("device")
         show_text(ui.hardwareLabel, device and _("Runs on: {device}").format(device=device))
@@ -172,8 +190,8 @@ class ReadingPanel:
                 show_scan(scan)
         self._invalidate()
 
-    def _on_model_chosen(self, _index: int) -> None:
-        self.session.parameters.model = self.ui.modelBox.currentText
+    def _on_model_chosen(self, index: int) -> None:
+        self.session.parameters.model = self.ui.modelBox.itemData(index)
         self.session.hardware = None
         self._warm_up()
 

@@ -1,12 +1,14 @@
 """The numbers, with where they came from and whether they still hold."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 from html import escape
 from typing import Any
 
 import slicer
 from slicer.i18n import tr as _
 
+from thoraxai.tasks import Json
 from ThoraxAILib.panels.forms import make_alert, show_text
 from ThoraxAILib.scene.outlines import Author
 from ThoraxAILib.scene.session import Session, Shown
@@ -23,8 +25,11 @@ class ResultView:
         ui.summaryLabel.font = font
         ui.summaryLabel.minimumHeight = 2 * ui.summaryLabel.fontMetrics().lineSpacing()
         make_alert(ui.warningsLabel)
-        ui.showModelBox.clicked.connect(lambda shown: self._show_model(shown, False))
-        ui.showIntermediateBox.clicked.connect(lambda shown: self._show_model(shown, True))
+        self._boxes = [(ui.showModelBox, False)]
+        if session.task.intermediate_labels:
+            self._boxes.append((ui.showIntermediateBox, True))
+        for box, intermediate in self._boxes:
+            box.clicked.connect(partial(self._show_model, intermediate))
 
     def refresh(self) -> None:
         """Show the session's present numbers."""
@@ -38,12 +43,14 @@ class ResultView:
             if result and shown.is_current
             else self._lapsed(shown)
         )
-        ui.tableLabel.text = _html(self._session.task.table(result)) if result else ""
         # Greyed, not hidden, so that the buttons below stay put under the reader's mouse.
-        ui.tableLabel.enabled = ui.warningsLabel.enabled = shown.is_current
+        ui.warningsLabel.enabled = shown.is_current
+        if self._session.task.predict:  # The other panels lay out their own numbers.
+            ui.tableLabel.text = table_html(self._session.task.table(result)) if result else ""
+            ui.tableLabel.enabled = shown.is_current
         show_text(ui.warningsLabel, "\n".join(result["warnings"]) if result else None)
         ui.sourceLabel.text = self._source(shown)
-        for box, intermediate in ((ui.showModelBox, False), (ui.showIntermediateBox, True)):
+        for box, intermediate in self._boxes:
             box.visible = outlines.node(Author.MODEL) is not None
             box.checked = outlines.model_is_shown(intermediate=intermediate)
 
@@ -55,11 +62,9 @@ class ResultView:
         set_window(scan, task.window)
         show_scan(scan)
         if point_ras_mm := task.focus_ras_mm(shown.result):
-            slicer.vtkMRMLSliceNode.JumpAllSlices(
-                slicer.mrmlScene, *point_ras_mm, slicer.vtkMRMLSliceNode.OffsetJumpSlice
-            )
+            jump_to(point_ras_mm)
 
-    def _show_model(self, shown: bool, intermediate: bool) -> None:
+    def _show_model(self, intermediate: bool, shown: bool) -> None:
         if self._session.outlines:
             self._session.outlines.show_model(shown, intermediate=intermediate)
 
@@ -72,9 +77,18 @@ class ResultView:
 
     def _source(self, shown: Shown) -> str:
         if shown.author is Author.READER or shown.result is None:
-            return str(_("Measured on your outline."))
+            return self._readers_source(shown.result)
         names = ", ".join(model["name"] for model in shown.result["models"])
         return str(_("From the model {name}. Check the outline.").format(name=names))
+
+    def _readers_source(self, result: Json | None) -> str:
+        outlines, lines = self._session.outlines, [_("Measured on your outline.")]
+        if outlines and outlines.started_from and not self._session.task.predict:
+            began = _("Measured on your outline, begun by the model {name}. Check it.")
+            lines = [began.format(name=outlines.started_from["name"])]
+        if result and result["models"] and not self._session.task.predict:
+            lines.append(_("Estimated by {name}.").format(name=result["models"][-1]["name"]))
+        return " ".join(lines)
 
 
 def scan_on_show() -> slicer.vtkMRMLScalarVolumeNode | None:
@@ -90,7 +104,18 @@ def show_scan(scan: slicer.vtkMRMLScalarVolumeNode) -> None:
         slicer.util.setSliceViewerLayers(background=scan, fit=True)
 
 
-def _html(rows: Sequence[Sequence[str]]) -> str:
+def jump_to(point_ras_mm: Iterable[float]) -> None:
+    """Bring every slice view to a point, without panning."""
+    slicer.vtkMRMLSliceNode.JumpAllSlices(
+        slicer.mrmlScene, *point_ras_mm, slicer.vtkMRMLSliceNode.OffsetJumpSlice
+    )
+
+
+def table_html(rows: Sequence[Sequence[str]]) -> str:
+    """Rows as rich text, the first as the header; nothing for none."""
+    if not rows:
+        return ""
+
     def cells(row: Sequence[str], tag: str) -> str:
         return "".join(f'<{tag} align="left">{escape(cell)}</{tag}>' for cell in row)
 

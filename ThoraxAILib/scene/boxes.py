@@ -7,6 +7,8 @@ from numpy.typing import ArrayLike
 
 from thoraxai.cohort.readings import RoiBox, Vector
 from thoraxai.imaging.volume import Array
+from thoraxai.lesion.prompts import Prompt
+from ThoraxAILib.scene.nodes import for_task, referenced_nodes
 
 ROLE = "ThoraxAI.box"
 
@@ -25,19 +27,22 @@ def box_from_drag(
     )
 
 
-def box_nodes(scan: slicer.vtkMRMLScalarVolumeNode) -> list[slicer.vtkMRMLMarkupsROINode]:
-    """A scan's ROI nodes, in the order in which they were drawn."""
-    indices = range(scan.GetNumberOfNodeReferences(ROLE))
-    return [node for index in indices if (node := scan.GetNthNodeReference(ROLE, index))]
+def box_nodes(
+    scan: slicer.vtkMRMLScalarVolumeNode, task: str
+) -> list[slicer.vtkMRMLMarkupsROINode]:
+    """A task's ROI nodes on a scan, in the order in which they were drawn."""
+    return referenced_nodes(scan, for_task(ROLE, task))
 
 
-def unused_name(scan: slicer.vtkMRMLScalarVolumeNode) -> str:
+def unused_name(scan: slicer.vtkMRMLScalarVolumeNode, task: str) -> str:
     """`Box 1`, `Box 2` and so on."""
-    taken = {node.GetName() for node in box_nodes(scan)}
+    taken = {node.GetName() for node in box_nodes(scan, task)}
     return next(name for n in range(1, len(taken) + 2) if (name := f"Box {n}") not in taken)
 
 
-def add_box(scan: slicer.vtkMRMLScalarVolumeNode, box: RoiBox) -> slicer.vtkMRMLMarkupsROINode:
+def add_box(
+    scan: slicer.vtkMRMLScalarVolumeNode, task: str, box: RoiBox
+) -> slicer.vtkMRMLMarkupsROINode:
     """Put a box in the scene, with handles to size and move it."""
     node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsROINode", box.name)
     node.CreateDefaultDisplayNodes()
@@ -46,7 +51,7 @@ def add_box(scan: slicer.vtkMRMLScalarVolumeNode, box: RoiBox) -> slicer.vtkMRML
     display.SetFillOpacity(0)
     display.SetSelectedColor(1.0, 0.9, 0.2)
     place_box(node, box)
-    scan.AddNodeReferenceID(ROLE, node.GetID())
+    scan.AddNodeReferenceID(for_task(ROLE, task), node.GetID())
     return node
 
 
@@ -60,14 +65,20 @@ def place_box(node: slicer.vtkMRMLMarkupsROINode, box: RoiBox) -> None:
         node.SetSize(box.size_mm)
 
 
-def boxes_of(scan: slicer.vtkMRMLScalarVolumeNode) -> tuple[RoiBox, ...]:
+def boxes_of(scan: slicer.vtkMRMLScalarVolumeNode, task: str) -> tuple[RoiBox, ...]:
     """A scan's boxes as they now stand."""
     boxes = []
-    for node in box_nodes(scan):
+    for node in box_nodes(scan, task):
         to_world: vtk.vtkMatrix4x4 = node.GetObjectToWorldMatrix()
         *axes, centre_mm = map(_vector, slicer.util.arrayFromVTKMatrix(to_world)[:3].T)
         boxes.append(RoiBox(node.GetName(), centre_mm, _vector(node.GetSize()), tuple(axes)))
     return tuple(boxes)
+
+
+def prompt_of(box: RoiBox) -> Prompt:
+    """The box along the patient's axes that holds a reader's box."""
+    size_mm = np.asarray(box.size_mm) @ np.abs(box.axes_ras)
+    return Prompt(box.center_ras_mm, _vector(size_mm))
 
 
 def _vector(values: ArrayLike) -> Vector:

@@ -39,22 +39,24 @@ class CaseReading:
         self.source: str = shared_scan["case"]["source"]
         self.save_problem: str | None = None
         self._session, self._reader, self._shared_scan = session, reader, shared_scan
+        self._task = session.task.name
         self._volume = map_volume(shared_scan)
         self._first_outline = reader.segmentation(case_id, self.reading, self._volume.grid)
         self._outline_changed = False
         self._saved_at = self._counted_until = time.monotonic()
 
     def enter(self) -> None:
-        """Add the scan, the reader's outline and the boxes to the scene, and select the scan."""
+        """Put the scan and the reader's outline, boxes and form in the scene, and select it."""
         self.scan = add_volume_node(self._volume, self.case_id)
         del self._volume  # The mapping would keep Windows from deleting the shared file.
         set_window(self.scan, self._session.task.window)
         self._outlines = Outlines(self.scan, self._session.task)
         self._session.select_scan(self.scan, self._shared_scan)
+        self._session.set_form(self.reading.form)
         self._show(self._first_outline)
         for box in self.reading.boxes:
-            add_box(self.scan, box)
-        self.reading = self._saved = replace(self.reading, boxes=boxes_of(self.scan))
+            add_box(self.scan, self._task, box)
+        self.reading = self._saved = replace(self.reading, boxes=boxes_of(self.scan, self._task))
         self._session.edited.connect(self._on_edit)
 
     def leave(self, *, remove_nodes: bool) -> None:
@@ -64,7 +66,7 @@ class CaseReading:
             self._session.select_scan(None)
             for author in Author:
                 self._outlines.remove(author)
-            for node in (*box_nodes(self.scan), self.scan):
+            for node in (*box_nodes(self.scan, self._task), self.scan):
                 remove_node(node)
 
     def show_starting_mask(self) -> None:
@@ -109,7 +111,10 @@ class CaseReading:
             self._session.accept_prediction()
         elif call is None:
             raise RefusalError("This case has neither a call nor an outline. Add one, or skip it.")
-        self.change(status=Status.DONE)
+        shown = self._session.shown
+        if shown and shown.result and shown.is_current and not nothing_there:
+            self._session.set_form(self._session.task.accepted_form(shown.result) | outlines.form)
+        self.change(status=Status.DONE, form=outlines.form, boxes=boxes_of(self.scan, self._task))
 
     def poll(self) -> bool:
         """Save if it is time to, and say whether anything was tried."""
@@ -127,8 +132,10 @@ class CaseReading:
     def _save_changes(self) -> bool:
         self._saved_at = time.monotonic()
         self._catch_up()
-        if (boxes := boxes_of(self.scan)) != self.reading.boxes:
+        if (boxes := boxes_of(self.scan, self._task)) != self.reading.boxes:
             self.work(boxes=boxes)
+        if (form := self._outlines.form) != self.reading.form:
+            self.work(form=form)
         if self.reading is self._saved:
             return False
         try:
@@ -136,7 +143,7 @@ class CaseReading:
             if self._outline_changed and self._outlines.node(Author.READER):
                 outline = self._outlines.segments(Author.READER)
                 origin = self._outlines.started_from
-                self.change(started_from=origin and Model(origin["name"], origin["sha256"]))
+                self.change(started_from=origin and Model.of(origin))
             self.reading = self._saved = self._reader.save(self.case_id, self.reading, outline)
             self._outline_changed, self.save_problem = False, None
         except RefusalError as refusal:

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import slicer
 
+from ThoraxAILib.scene.nodes import for_task
+
 EditorNode = slicer.vtkMRMLSegmentEditorNode
-FLUID_RANGE_HU = (-40, 45)
+USUAL_RANGE_HU = {"pleura": (-40, 45), "thymoma": (-10, 150), "nodule": (-750, 3071)}
 
 
 @dataclass(frozen=True)
@@ -35,12 +37,13 @@ PAINT_OVER_RULES = (
 """All labels, the clear label only, and nothing, in the order that the panel lists them."""
 
 
-def editor_node() -> slicer.vtkMRMLSegmentEditorNode:
-    """ThoraxAI's own settings, apart from those of Slicer's Segment Editor module."""
-    node = slicer.mrmlScene.GetSingletonNode("ThoraxAI", "vtkMRMLSegmentEditorNode")
+def editor_node(task: str) -> slicer.vtkMRMLSegmentEditorNode:
+    """A module's own settings: editors that share them all pick up a tool together."""
+    tag = for_task("ThoraxAI", task)
+    node = slicer.mrmlScene.GetSingletonNode(tag, "vtkMRMLSegmentEditorNode")
     if node is None:
         node = EditorNode()
-        node.SetSingletonTag("ThoraxAI")
-        node.SetSourceVolumeIntensityMaskRange(FLUID_RANGE_HU)
+        node.SetSingletonTag(tag)
+        node.SetSourceVolumeIntensityMaskRange(USUAL_RANGE_HU[task])
         node = slicer.mrmlScene.AddNode(node)
     return node

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from thoraxai.imaging.itksnap import description_beside, export_for_itksnap, import_from_itksnap
 from thoraxai.imaging.mask_files import write_segmentation
+from thoraxai.tasks import Given
 from ThoraxAILib.scene.outlines import Author
 from ThoraxAILib.scene.session import Session
 from ThoraxAILib.scene.volumes import own_grid, volume_from_node
@@ -17,11 +18,12 @@ def import_outline(session: Session, image: Path, description: Path | None = Non
     task, grid = session.task, own_grid(session.scan)
     imported = import_from_itksnap(image, description, grid, task.labels)
     only_numbers = description is None and not image.name.lower().endswith(".seg.nrrd")
-    if only_numbers and all(segment.label in task.labels for segment in imported.segments):
+    are_its_own = all(segment.label in task.labels for segment in imported.segments)
+    if only_numbers and (are_its_own or task.next_label):
         # A bare 1 says "fluid", not "right", so the task names the parts as its command does.
         volume, _ = volume_from_node(session.scan)
         numbered = replace(imported, grid=volume.grid)
-        imported = task.measurer(volume)(numbered).segmentation
+        imported = task.measurer(volume)(numbered, Given()).segmentation
     session.set_readers_outline(imported.segments, None)
 
 

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 import slicer
 
-from thoraxai.imaging.segments import Segment, Segmentation
+from thoraxai.imaging.segments import Label, Segment, Segmentation
 from thoraxai.tasks import Json, Task
 from ThoraxAILib.scene.boxes import box_nodes
-from ThoraxAILib.scene.nodes import remove_node
+from ThoraxAILib.scene.nodes import referenced_nodes, remove_node
 from ThoraxAILib.scene.segmentations import (
     add_segmentation_node,
     labels_of,
@@ -66,6 +66,33 @@ class Outlines:
         """The name and checksum of the model whose outline the reader began with."""
         return self._get(Author.READER, STARTED_FROM) or None
 
+    @property
+    def form(self) -> Json:
+        """What the reader has entered for this scan."""
+        form: Json = json.loads(self.scan.GetAttribute(self._role("form")) or "{}")
+        return form
+
+    def set_form(self, form: Json) -> None:
+        """Replace the reader's entries, on which the numbers depend."""
+        self.scan.SetAttribute(self._role("form"), json.dumps(form))
+        self.lapse()
+
+    @property
+    def second_scan(self) -> slicer.vtkMRMLScalarVolumeNode | None:
+        """Another scan of the patient that the reader has chosen."""
+        return self.scan.GetNodeReference(self._role("second"))
+
+    def set_second_scan(self, scan: slicer.vtkMRMLScalarVolumeNode | None) -> None:
+        """Choose it, or none."""
+        self.scan.SetNodeReferenceID(self._role("second"), scan.GetID() if scan else None)
+
+    def lapse(self, *, forget: bool = False) -> None:
+        """Mark the reader's numbers as out of date, or drop them altogether."""
+        if self.node(Author.READER):
+            self._set(Author.READER, MEASURED_ON, None)
+            if forget:
+                self._set(Author.READER, RESULT, None)
+
     def result(self, author: Author) -> Json | None:
         """The numbers last computed for an outline, whether or not they still hold."""
         return self._get(author, RESULT) or None
@@ -105,7 +132,7 @@ class Outlines:
             node.SetName(self._name(Author.READER))
             self.scan.SetNodeReferenceID(self._role(Author.READER), node.GetID())
         self._set(Author.READER, EDITED, True)
-        self._set(Author.READER, MEASURED_ON, None)
+        self.lapse()
         self._set(Author.READER, SIGNATURE, signature(self.segments(Author.READER)))
 
     def set_model_aside(self) -> None:
@@ -133,11 +160,17 @@ class Outlines:
         if self.node(Author.READER) and not self.reader_has_drawn:
             self.start_readers_outline()
 
+    def record_models_outline(self, segments: Sequence[Segment], result: Json) -> None:
+        """Replace the model's outline out of sight, and leave the reader's node alone."""
+        self._fill(Author.MODEL, segments)
+        self._set(Author.MODEL, RESULT, result)
+        self.node(Author.MODEL).GetDisplayNode().SetVisibility2DFill(False)
+        self.show_model(False)
+
     def start_readers_outline(self) -> None:
         """Make the reader's outline a copy of the model's, or empty labels without one."""
         drawn = self.segments(Author.MODEL).segments if self.node(Author.MODEL) else ()
-        final = {label.value for label in self.task.labels}
-        copied = [segment for segment in drawn if segment.label.value in final]
+        copied = [segment for segment in drawn if not self._is_intermediate(segment.label)]
         self.set_readers_outline(copied, self._model_identity())
 
     def set_readers_outline(self, segments: Sequence[Segment], started_from: Json | None) -> None:
@@ -158,9 +191,8 @@ class Outlines:
 
     def set_visible(self, visible: bool) -> None:
         """Show or hide the outlines and boxes, so that none is ever seen on another scan."""
-        aside = range(self.scan.GetNumberOfNodeReferences(ASIDE))
-        nodes = [*map(self.node, Author), *(self.scan.GetNthNodeReference(ASIDE, n) for n in aside)]
-        for node in filter(None, [*nodes, *box_nodes(self.scan)]):
+        nodes = [*map(self.node, Author), *referenced_nodes(self.scan, ASIDE)]
+        for node in filter(None, [*nodes, *box_nodes(self.scan, self.task.name)]):
             node.SetDisplayVisibility(visible)
 
     def show_model(self, shown: bool, *, intermediate: bool = False) -> None:
@@ -178,9 +210,11 @@ class Outlines:
         return any(map(shown, self._model_segment_ids(intermediate)))
 
     def _model_segment_ids(self, intermediate: bool) -> list[str]:
-        final = {label.value for label in self.task.labels}
         labels = labels_of(self.node(Author.MODEL))
-        return [identifier for identifier, one in labels if (one.value in final) != intermediate]
+        return [name for name, label in labels if self._is_intermediate(label) == intermediate]
+
+    def _is_intermediate(self, label: Label) -> bool:
+        return any(label.value == one.value for one in self.task.intermediate_labels)
 
     def _model_identity(self) -> Json | None:
         result = self.result(Author.MODEL)
@@ -200,8 +234,8 @@ class Outlines:
     def _set(self, author: Author, attribute: str, value: object) -> None:
         self.node(author).SetAttribute(attribute, json.dumps(value))
 
-    def _role(self, author: Author) -> str:
-        return f"ThoraxAI.{self.task.name}.{author}"
+    def _role(self, name: str) -> str:
+        return f"ThoraxAI.{self.task.name}.{name}"
 
     def _name(self, author: Author) -> str:
         return f"{self.scan.GetName()} {self.task.name} ({author})"

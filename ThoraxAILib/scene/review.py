@@ -50,6 +50,7 @@ class Review:
         self.cases.changed.connect(self._on_cases_changed)
         session.leaving.connect(self._on_scan_leaving)
         session.predicted.connect(self._on_model_shown)
+        session.measured.connect(self._on_measured)
         session.warmed.connect(self._predict_with_chosen_model)
         if place.case_id in self.cases.progress:
             self.open(place.case_id)
@@ -143,6 +144,7 @@ class Review:
         self.cases.close()
         self.session.leaving.disconnect(self._on_scan_leaving)
         self.session.predicted.disconnect(self._on_model_shown)
+        self.session.measured.disconnect(self._on_measured)
         self.session.warmed.disconnect(self._predict_with_chosen_model)
         return True
 
@@ -197,9 +199,9 @@ class Review:
 
     def _leave(self, *, remove_nodes: bool) -> None:
         leaving, self.current = self.current, None
-        self.session.model_is_withheld = False
         if leaving:
             leaving.leave(remove_nodes=remove_nodes)
+        self.session.admit_model()
 
     def _look_ahead(self) -> None:
         assert self.current is not None
@@ -214,7 +216,7 @@ class Review:
 
     def _predict_unseen(self, shared_scan: Json) -> None:
         """Have a prediction stored in the cohort. A failure shows when the case is opened."""
-        if self.may_predict:
+        if self.may_predict and self.session.task.predict:
             arguments = self.session.model_arguments | {"scan": shared_scan}
             self.session.workers.models.submit(
                 Job(
@@ -239,7 +241,7 @@ class Review:
             session.withhold_model()
             self._predict_unseen(session.shared_scan())
         else:
-            session.model_is_withheld = False
+            session.admit_model()
             with session.reporting_problems():
                 self.current.show_starting_mask()
             if outlines.node(Author.MODEL) is None:
@@ -249,11 +251,14 @@ class Review:
 
     def _show_stored_prediction(self, current: CaseReading) -> None:
         cohort, grid = self.cases.cohort, own_grid(current.scan)
+        # What a lesion model outlined shows where somebody pointed, so it is for those who did.
+        if not (self.session.task.predict or current.reading.started_from):
+            return
         stored = cohort.prediction(current.case_id)
         with self.session.reporting_problems():
             if stored and stored.is_current(cohort.case(current.case_id)):
                 self.session.show_prediction(stored.all_segments(grid).segments, stored.result)
-            elif self.may_predict:
+            elif self.may_predict and self.session.task.predict:
                 self.session.predict()
 
     def _predict_with_chosen_model(self) -> None:
@@ -263,6 +268,7 @@ class Review:
         unfinished = self.current and self.current.reading.status is not Status.DONE
         if (
             shown
+            and session.task.predict
             and unfinished
             and session.hardware
             and shown["models"][0]["sha256"] != session.hardware["sha256"]
@@ -273,6 +279,11 @@ class Review:
         if self.current and not self.current.reading.model_seen:
             self.current.change(model_seen=True)
             self._save()
+
+    def _on_measured(self) -> None:
+        """A lesion's estimate comes with its measurements, even for an outline drawn by hand."""
+        if not (self.session.task.predict or self.session.model_is_withheld):
+            self._on_model_shown()
 
     def _on_cases_changed(self) -> None:
         if self.current:

@@ -1,7 +1,7 @@
 """Reading one scan: predicting, correcting, and keeping the numbers true to the outline."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ import slicer
 import vtk
 
 from thoraxai.errors import RefusalError
-from thoraxai.imaging.segments import Segment
+from thoraxai.imaging.segments import Segment, Segmentation
 from thoraxai.tasks import Json, Task
 from thoraxai.worker.client import Job
 from thoraxai.worker.exchange import (
@@ -53,6 +53,7 @@ class Session:
         predicted: The model's outline has been put in the scene.
         warmed: The chosen model is loaded.
         edited: The reader's outline was changed.
+        measured: The reader's outline has new numbers.
         leaving: A scan is about to be deselected, and is still in the scene.
         progress: The share done and the stage, while a prediction runs.
         problem: Why the last thing that was asked for failed.
@@ -68,6 +69,7 @@ class Session:
         self.predicted: Signal[[]] = Signal()
         self.warmed: Signal[[]] = Signal()
         self.edited: Signal[[]] = Signal()
+        self.measured: Signal[[]] = Signal()
         self.leaving: Signal[[slicer.vtkMRMLScalarVolumeNode]] = Signal()
         self.outlines: Outlines | None = None
         self.progress: tuple[float, str] | None = None
@@ -142,31 +144,20 @@ class Session:
         if self.outlines is None or self._prediction or self.model_is_withheld:
             return
 
-        def answered(answer: Json) -> None:
-            if job is not self._prediction:
-                return discard_segments(answer["segments"])
-            self._prediction = self.progress = None
+        def take(answer: Json) -> None:
             segments = take_segments(answer["segments"], own_grid(self.scan)).segments
-            return self.show_prediction(segments, answer["result"])
-
-        def advanced(share: float, stage: str) -> None:
-            if job is self._prediction:
-                self.progress = share, stage
-                self.changed()
+            self.show_prediction(segments, answer["result"])
 
         with self.reporting_problems():
-            arguments = self.model_arguments | {"scan": self.shared_scan()}
-            job = Job("predict", arguments, answered, lambda why: self._failed(job, why), advanced)
-            self._prediction, self.progress, self.problem = job, (0.0, "Starting"), None
-            self.workers.models.submit(job)
-            self.changed()
+            self.problem = None
+            self._start_model("predict", self.model_arguments | {"scan": self.shared_scan()}, take)
 
     def cancel(self) -> None:
         """Stop the prediction by ending the worker's process."""
         if self._prediction:
             self.workers.models.stop()
-            self._prediction = self.progress = None
-            self.changed()
+            self._prediction = self.progress = self._measurement = None
+            self._after_change()
 
     def show_prediction(self, segments: Sequence[Segment], result: Json) -> None:
         """Put the model's answer for the current scan in the scene."""
@@ -182,6 +173,10 @@ class Session:
             outlines.remove(Author.MODEL)
             if outlines.node(Author.READER) and not outlines.reader_has_drawn:
                 outlines.start_readers_outline()
+
+    def admit_model(self) -> None:
+        """End `withhold_model`."""
+        self.model_is_withheld = False
 
     def begin_labelling(self) -> slicer.vtkMRMLSegmentationNode:
         """The reader's node, made from the model's outline on first use."""
@@ -202,6 +197,13 @@ class Session:
         with self._own_edit() as outlines:
             outlines.set_readers_outline(segments, started_from)
         self._note_edit(Author.READER)
+
+    def set_form(self, form: Json) -> None:
+        """Replace what the reader has entered for this scan."""
+        if self.outlines and form != self.outlines.form:
+            with self._own_edit() as outlines:
+                outlines.set_form(form)
+                self._measurement = self.problem = None
 
     def shared_scan(self) -> Json:
         """The scan as the workers map it. It is copied once, however often it is used."""
@@ -244,6 +246,25 @@ class Session:
         except (RefusalError, OSError) as error:
             self.report(str(error))
 
+    def _start_model(self, method: str, arguments: Json, take: Callable[[Json], None]) -> None:
+        """Run a job that answers with segments, and `take` them unless the scan has changed."""
+
+        def answered(answer: Json) -> None:
+            if job is not self._prediction:
+                return discard_segments(answer["segments"])
+            self._prediction = self.progress = None
+            return take(answer)
+
+        def advanced(share: float, stage: str) -> None:
+            if job is self._prediction:
+                self.progress = share, stage
+                self.changed()
+
+        job = Job(method, arguments, answered, lambda why: self._failed(job, why), advanced)
+        self._prediction, self.progress = job, (0.0, "Starting")
+        self.workers.models.submit(job)
+        self.changed()
+
     def _measure(self) -> None:
         outlines = self.outlines
         if outlines is None or not outlines.reader_has_drawn:
@@ -253,15 +274,26 @@ class Session:
             if job is self._measurement:
                 self._measurement = None
                 outlines.set_result(Author.READER, result)
+                self.measured()
                 self.changed()
 
-        arguments = {
+        arguments = self._measure_arguments(outlines.segments(Author.READER))
+        job = Job("measure", arguments, answered, lambda why: self._failed(job, why))
+        worker = self.workers.models if arguments["given"]["model"] else self.workers.files
+        self._measurement = worker.submit(job)
+
+    def _measure_arguments(self, outline: Segmentation) -> Json:
+        return {
             "task": self.task.name,
             "scan": self.shared_scan(),
-            "segments": share_segments(outlines.segments(Author.READER), self.workers.folder),
+            "given": self._given(),
+            "segments": share_segments(outline, self.workers.folder),
         }
-        job = Job("measure", arguments, answered, lambda why: self._failed(job, why))
-        self._measurement = self.workers.files.submit(job)
+
+    def _given(self) -> Json:
+        assert self.outlines is not None
+        nothing_else = dict.fromkeys(("box", "second_scan", "model"))
+        return nothing_else | {"form": self.outlines.form, "blind": self.model_is_withheld}
 
     def _failed(self, job: Job, message: str) -> None:
         if job is self._prediction:

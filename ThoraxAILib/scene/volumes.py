@@ -1,6 +1,7 @@
 """Volume nodes to and from the engine's volumes."""
 
 import zlib
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
@@ -80,6 +81,13 @@ def set_window(node: slicer.vtkMRMLScalarVolumeNode, window: Window) -> None:
 
 def fingerprint(node: slicer.vtkMRMLScalarVolumeNode) -> list[float]:
     """Figures that change with a scan's values or place, but not when saving reorders its axes."""
+    return _fingerprint(node.GetID(), repr(change_stamp(node)))
+
+
+@lru_cache(maxsize=1)
+def _fingerprint(node_id: str, _stamp: str) -> list[float]:
+    """It reads every voxel, which no click should wait for twice."""
+    node = slicer.mrmlScene.GetNodeByID(node_id)
     if node.GetImageData() is None or node.GetImageData().GetNumberOfPoints() == 0:
         return [0.0]
     voxels = slicer.util.arrayFromVolume(node)

@@ -11,11 +11,11 @@ import numpy as np
 import qt
 import slicer
 
+from thoraxai.cohort.folder import Cohort
 from thoraxai.imaging.mask_files import write_label_image
 from thoraxai.imaging.volume import Volume
 from ThoraxAILib.panels.case_list import READER_SETTING
 from ThoraxAILib.panels.dependencies import can_run_models
-from ThoraxAILib.panels.reading_panel import ReadingPanel
 from ThoraxAILib.scene.outlines import Author
 from ThoraxAILib.scene.session import Session
 
@@ -29,7 +29,7 @@ class Driver:
         assert can_run_models(), "The self-tests need PyTorch. Run the model once to install it."
         slicer.util.selectModule(module_name)
         self.module_name = module_name
-        self.panel: ReadingPanel = slicer.util.getModuleWidget(module_name).panel
+        self.panel: Any = slicer.util.getModuleWidget(module_name).panel
         self.ui = self.panel.ui
         self.session: Session = self.panel.session
 
@@ -74,13 +74,15 @@ class Driver:
         def ready() -> bool:
             assert not self.session.problem, self.session.problem
             shown = self.session.shown
-            return bool(
-                shown and shown.is_current and shown.author is author and not self.session.progress
-            )
+            if not (shown and shown.result and shown.is_current) or self.session.progress:
+                return False
+            on_show = self.ui.summaryLabel.text.split() == shown.result["summary"].split()
+            return on_show and shown.author is author
 
         self.wait_until(ready)
+        while not ready():  # They lapse once more when a model has just become ready.
+            self.wait_until(ready)
         assert self.session.shown and self.session.shown.result
-        assert self.ui.summaryLabel.text.split() == self.session.shown.result["summary"].split()
         return self.session.shown.result
 
     def load(self, volume: Volume, name: str) -> slicer.vtkMRMLScalarVolumeNode:
@@ -89,6 +91,41 @@ class Driver:
         node = slicer.util.loadVolume(str(self.folder / f"{name}.nrrd"))
         self.wait_until(lambda: self.session.scan is node)
         return node
+
+    def open_cases(self, *, blind: bool) -> Cohort:
+        """Make a case list of the scans in `folder`, and read it as `Self-test`."""
+        section = self.panel.case_list
+        self.ui.caseListSection.collapsed = False
+        section.ui.readerEdit.text, section.ui.blindBox.checked = "Self-test", blind
+        section.open(self.folder)
+        return Cohort.open(self.folder / f"thoraxai-{self.session.task.name}")
+
+    def wait_for_case(self, case_id: str) -> None:
+        """Until the panel shows that case."""
+        self.wait_until(lambda: f"  {case_id}  " in self.panel.bars.navigation.caseLabel.text)
+
+    def wait_for_result(self, holds: Callable[[dict[str, Any]], object]) -> dict[str, Any]:
+        """The reader's current numbers, once something holds of them."""
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not holds(result := self.wait_for_numbers(Author.READER)):
+            assert time.monotonic() < deadline, f"Timed out on: {result}"
+        return result
+
+    def reload_scene(self) -> None:
+        """Save the scene, close it and open it again."""
+        scene_file = str(self.folder / "scene.mrb")
+        assert slicer.util.saveScene(scene_file)
+        slicer.mrmlScene.Clear()
+        self.pause()
+        assert not self.ui.resultBox.visible and not self.ui.predictButton.enabled
+        slicer.util.loadScene(scene_file)
+
+    def zoom(self, point_ras_mm: Sequence[float], height_mm: float) -> None:
+        """Fill the red view with the surroundings of a point."""
+        view = slicer.app.layoutManager().sliceWidget("Red").mrmlSliceNode()
+        width_mm, old_height_mm, depth_mm = view.GetFieldOfView()
+        view.SetFieldOfView(width_mm * height_mm / old_height_mm, height_mm, depth_mm)
+        view.JumpSliceByCentering(*point_ras_mm)
 
     def click(self, button: qt.QAbstractButton) -> None:
         """Press a button, which must be on show and enabled."""

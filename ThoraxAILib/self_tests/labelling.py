@@ -129,12 +129,12 @@ def _box(driver: Driver) -> None:
     for view, corners in drags.items():
         driver.press("X")
         driver.drag(corners, view)
-        box = boxes_of(driver.session.scan)[-1]
+        box = boxes_of(driver.session.scan, "pleura")[-1]
         np.testing.assert_allclose(box.center_ras_mm, np.mean(corners, axis=0), atol=2)
         np.testing.assert_allclose(box.size_mm, (40, 30, 35), atol=2)
         assert not driver.panel.labelling.ui.boxButton.checked
     driver.click(driver.panel.labelling.ui.removeBoxButton)
-    (box,) = boxes_of(driver.session.scan)
+    (box,) = boxes_of(driver.session.scan, "pleura")
     handle = np.add(box.center_ras_mm, (box.size_mm[0] / 2, 0, 0))
     driver.drag([np.add(handle, (mm, 0, 0)) for mm in (0, 10, 20)])
-    assert abs(boxes_of(driver.session.scan)[0].size_mm[0] - 60) < 3
+    assert abs(boxes_of(driver.session.scan, "pleura")[0].size_mm[0] - 60) < 3

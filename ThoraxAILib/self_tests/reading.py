@@ -37,12 +37,7 @@ def run(driver: Driver) -> None:
     assert abs(red.GetSliceOffset() - result["effusion"]["right"]["deepest_ras_mm"][2]) < 3
     assert ("torch" in sys.modules) == torch_was_imported
 
-    scene_file = str(driver.folder / "scene.mrb")
-    assert slicer.util.saveScene(scene_file)
-    slicer.mrmlScene.Clear()
-    driver.pause()
-    assert not ui.resultBox.visible and not ui.predictButton.enabled
-    slicer.util.loadScene(scene_file)
+    driver.reload_scene()
     assert driver.wait_for_numbers(Author.MODEL) == result
 
     picture = np.clip(phantom.ct.voxels // 8 + 128, 0, 255).astype(np.uint8)

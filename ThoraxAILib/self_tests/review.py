@@ -2,7 +2,6 @@
 
 import slicer
 
-from thoraxai.cohort.folder import Cohort
 from thoraxai.cohort.reader import Reader
 from thoraxai.cohort.readings import Status
 from thoraxai.imaging.mask_files import write_label_image
@@ -17,10 +16,7 @@ def run(driver: Driver) -> None:
     (driver.folder / "02.nii.gz").write_bytes(b"not a scan")
     write_label_image(driver.folder / "03.nrrd", chest_phantom(right_depth_mm=0, seed=1).ct)
     section, bars = driver.panel.case_list, driver.panel.bars
-    driver.ui.caseListSection.collapsed = False
-    section.ui.readerEdit.text, section.ui.blindBox.checked = "Self-test", False
-    section.open(driver.folder)
-    cohort = Cohort.open(driver.folder / "thoraxai-pleura")
+    cohort = driver.open_cases(blind=False)
 
     predicted = driver.wait_for_numbers(Author.MODEL)
     driver.wait_until(lambda: "1 cannot be read" in section.ui.remarksLabel.text)
@@ -38,7 +34,7 @@ def run(driver: Driver) -> None:
     age.text, age.modified = "61", True  # Typed, and left without Enter.
     driver.click(section.ui.blindBox)
     driver.click(bars.call.finishButton)
-    _wait_for_case(driver, "03")
+    driver.wait_for_case("03")
     assert not driver.ui.resultBox.visible and not driver.ui.predictButton.enabled
     assert not any(
         "model" in node.GetName() for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
@@ -52,9 +48,9 @@ def run(driver: Driver) -> None:
     driver.click(section.ui.closeButton)
     assert not slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
     section.open(cohort.folder)
-    _wait_for_case(driver, "03")
+    driver.wait_for_case("03")
     section.ui.caseList.currentRow = 0
-    _wait_for_case(driver, "01")
+    driver.wait_for_case("01")
     assert driver.wait_for_numbers(Author.READER)["effusion"] == corrected["effusion"]
     assert driver.voxel_counts(Author.READER) == drawn
     assert bars.call_buttons["malignant"].checked and bars.navigation.flagButton.checked
@@ -69,7 +65,3 @@ def run(driver: Driver) -> None:
     assert first.started_from and first.started_from.checksum == predicted["models"][0]["sha256"]
     assert [cohort.case(one).clinical for one in ("01", "03")] == [{"age": 61}, {}]
     assert cohort.case("01").facts["diagnosis"] == {"value": "malignant", "basis": "cytology"}
-
-
-def _wait_for_case(driver: Driver, case_id: str) -> None:
-    driver.wait_until(lambda: f"  {case_id}  " in driver.panel.bars.navigation.caseLabel.text)

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from thoraxai import RESEARCH_NOTICE
-from thoraxai.cli import cohort, doctor, models, pleura
+from thoraxai.cli import cohort, demo, doctor, features, models, nodule, pleura, thymoma
 from thoraxai.errors import RefusalError
 
 app = typer.Typer(
@@ -16,7 +16,10 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(pleura.pleura)
-app.command()(pleura.demo)
+app.command()(thymoma.thymoma)
+app.command(cls=nodule.NoduleCommand)(nodule.nodule)
+app.command()(demo.demo)
+app.command()(features.features)
 app.add_typer(cohort.app, name="cohort")
 app.add_typer(models.app, name="models")
 app.command()(doctor.doctor)

@@ -1,4 +1,4 @@
-"""`thoraxai pleura` and `thoraxai demo`."""
+"""`thoraxai pleura`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -37,8 +37,8 @@ def pleura(
     print_result(written, table(written) if has_fluid else [], out)
 
 
-def demo(out: OutFolder = Path("thoraxai-demo")) -> None:
-    """Run on a generated chest, and write a report."""
+def demo_pleura(out: Path) -> None:
+    """Outline the effusions of a generated chest."""
     from thoraxai.imaging.mask_files import write_label_image
     from thoraxai.imaging.phantom import chest_phantom
 

@@ -28,13 +28,17 @@ def start_run(ct: Path, series: str | None, out: Path, *other_inputs: Path | Non
     return scan
 
 
-def print_result(written: dict[str, Any], rows: Sequence[Sequence[str]], out: Path) -> None:
+def print_result(
+    written: dict[str, Any], rows: Sequence[Sequence[str]], out: Path, *notes: str
+) -> None:
     """Show what was written to `out`, with the rows in aligned columns."""
     typer.echo(f"Scan: {written['scan']}\n{written['summary']}")
     widths = [max(map(len, column)) + 3 for column in zip(*rows, strict=True)]
     for row in rows:
         line = "".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
         typer.echo(f"  {line}".rstrip().translate({0x2013: "-", 0xB3: "3", 0xD7: "x"}))
+    for note in notes:
+        typer.echo(note)
     for warning in written["warnings"]:
         typer.echo(f"Warning: {warning}", err=True)
     typer.echo(f"Report: {out / 'report.html'}")

@@ -21,6 +21,11 @@ class Model:
     name: str
     checksum: str
 
+    @staticmethod
+    def of(identity: Json) -> "Model":
+        """From a model's entry in a result."""
+        return Model(identity["name"], identity["sha256"])
+
 
 @dataclass(frozen=True)
 class Prediction:

@@ -68,6 +68,25 @@ class Segment:
         """How many voxels belong to the segment."""
         return int(np.count_nonzero(self.mask))
 
+    def without(self, other: "Segment") -> "Segment":
+        """The voxels that `other`, on the same grid, does not have."""
+        shared = [
+            (max(mine.start, theirs.start), min(mine.stop, theirs.stop))
+            for mine, theirs in zip(self.box, other.box, strict=True)
+        ]
+        if any(start >= stop for start, stop in shared):
+            return self
+        in_mine, in_theirs = (
+            tuple(
+                slice(start - side.start, stop - side.start)
+                for side, (start, stop) in zip(box, shared, strict=True)
+            )
+            for box in (self.box, other.box)
+        )
+        mask = self.mask.copy()
+        mask[in_mine] &= ~other.mask[in_theirs]
+        return Segment.from_mask(self.label, mask, self.box)
+
     def to_mask(self, grid: Grid) -> Mask:
         """The segment as a mask of the whole scan."""
         whole = np.zeros(grid.shape, bool)

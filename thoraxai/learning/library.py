@@ -1,23 +1,31 @@
 """Where models are kept: those that ship with ThoraxAI, and a site's own."""
 
-import os
+import json
 from pathlib import Path
 
 from thoraxai.errors import RefusalError
+from thoraxai.learning.site import site_folder
 
 BUNDLED_FOLDER = Path(__file__).parents[1] / "models"
 SUFFIX = ".safetensors"
+LONGEST_HEADER_BYTES = 2**24
 
 
-def site_folder() -> Path:
-    """The site's models, outside the installation so that they outlive an upgrade."""
-    return Path(os.environ.get("THORAXAI_MODELS") or Path.home() / ".thoraxai" / "models")
-
-
-def model_paths() -> list[Path]:
-    """Every installed model, the bundled ones first."""
+def model_paths(task: str | None = None) -> list[Path]:
+    """Every installed model, or those of one task, the bundled ones first."""
     folders = (BUNDLED_FOLDER, site_folder())
-    return [path for folder in folders for path in sorted(folder.glob(f"[!.]*{SUFFIX}"))]
+    paths = [path for folder in folders for path in sorted(folder.glob(f"[!.]*{SUFFIX}"))]
+    return [path for path in paths if task is None or _task_of(path) in (task, None)]
+
+
+def _task_of(path: Path) -> str | None:
+    """Read without safetensors, which Slicer may lack. A damaged file says so when it is chosen."""
+    try:
+        with path.open("rb") as file:
+            header = file.read(min(int.from_bytes(file.read(8), "little"), LONGEST_HEADER_BYTES))
+        return str(json.loads(json.loads(header)["__metadata__"]["card"])["task"])
+    except (OSError, KeyError, TypeError, ValueError):
+        return None
 
 
 def find_model(name_or_path: str | Path) -> Path:

@@ -29,7 +29,7 @@ class OutlineScores:
 
 @dataclass(frozen=True)
 class Estimate:
-    """A mean over patients, with its 95% bootstrap interval."""
+    """A figure over patients, with its 95% bootstrap interval."""
 
     mean: float
     low: float
@@ -37,12 +37,15 @@ class Estimate:
     patients: int
 
     @staticmethod
-    def of(values: Sequence[float]) -> "Estimate":
-        """Summarise one value for each patient."""
-        means = np.random.default_rng(0).choice(values, (5000, len(values))).mean(axis=1)
+    def of(values: Sequence[float], patients: Sequence[str] | None = None) -> "Estimate":
+        """Summarise values, by default one for each patient. Patients are resampled whole."""
+        owner = np.unique(patients or range(len(values)), return_inverse=True)[1]
+        sums, counts = np.bincount(owner, values), np.bincount(owner)
+        drawn = np.random.default_rng(0).choice(len(sums), (5000, len(sums)))
+        means = sums[drawn].sum(axis=1) / counts[drawn].sum(axis=1)
         figures = (np.mean(values), *np.percentile(means, [2.5, 97.5]))
         mean, low, high = (round(float(figure), 3) for figure in figures)
-        return Estimate(mean, low, high, len(values))
+        return Estimate(mean, low, high, len(sums))
 
 
 def score_outline(outline: Mask, truth: Mask, grid: Grid) -> OutlineScores:

@@ -115,6 +115,7 @@ class Runtime:
 
     def _trained(self, name: str) -> nn.Module:
         network = self._builders[name]()
-        weights = self._model.tensors_of(name)
+        if not (weights := self._model.tensors_of(name)):
+            raise RefusalError(f"The model {self._model.card.name} lacks its network '{name}'.")
         network.load_state_dict({key: to_tensor(value.copy()) for key, value in weights.items()})
         return network

@@ -49,7 +49,7 @@ class Schedule:
 class SgdSchedule(Schedule):
     """SGD with momentum, annealed along a cosine from the full rate to a small share of it."""
 
-    learning_rate: float = 0.012
+    learning_rate: float = 0.1
     weight_decay: float = 1e-4
     momentum: float = 0.9
     final_share: float = 0.001

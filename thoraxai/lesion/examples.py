@@ -104,7 +104,7 @@ def draw_batch(
 
 
 def _draw(pool: Pool, settings: LesionSettings, rng: np.random.Generator) -> Array:
-    example = pool.examples[rng.integers(len(pool.examples))]
+    example = pool.examples[int(rng.integers(len(pool.examples)))]
     if isinstance(example, Elsewhere):
         prompt = Prompt.click(rng.choice(example.points_ras_mm))
         centre_mm = prompt.center_ras_mm
@@ -125,7 +125,7 @@ def _draw(pool: Pool, settings: LesionSettings, rng: np.random.Generator) -> Arr
 
 def _view(
     lesion: Lesion, as_box: bool, settings: LesionSettings, rng: np.random.Generator
-) -> tuple[Prompt, Array | tuple[float, ...], float]:
+) -> tuple[Prompt, tuple[float, ...], float]:
     """A prompt with the cube's middle and scale, as one of the looks of `outline_lesion` has it."""
     voxel_mm = settings.voxel_mm(lesion.tight_box.extent_mm.max())
     if as_box:

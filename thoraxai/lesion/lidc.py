@@ -1,6 +1,7 @@
 """The LIDC nodule patches, read from a folder of `nodules.csv` and `cases/*.npz`."""
 
 import csv
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from thoraxai.imaging.resampling import UPRIGHT_DIRECTIONS_RAS
 from thoraxai.imaging.volume import Array, Grid, Mask, Volume
+from thoraxai.learning.credits import credited
 
 RATINGS = (
     "malignancy",
@@ -19,15 +21,6 @@ RATINGS = (
     "sphericity",
     "calcification",
 )
-COLLECTION = {
-    "collection": "LIDC-IDRI, through LUNA16",
-    "licence": "CC BY 3.0; LUNA16 CC BY 4.0",
-    "credit": (
-        "Armato et al., Med Phys 2011;38:915; the NCI and the Foundation for the NIH; Setio et "
-        "al., Med Image Anal 2017;42:1. Patches by the NODE21 organisers, outlines and ratings "
-        "by the LIDC radiologists through pylidc. Through The Cancer Imaging Archive."
-    ),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,15 +49,15 @@ class RatedNodule:
     ratings: dict[str, Array]
 
 
-def read_nodules(folder: Path) -> list[RatedNodule]:
-    """Every nodule of the table."""
+def read_nodules(folder: Path, every: int = 1) -> list[RatedNodule]:
+    """The nodules of the table, or every so many of them."""
     with (folder / "nodules.csv").open(newline="", encoding="utf-8") as table:
-        return [_nodule(folder, row) for row in csv.DictReader(table)]
+        return [_nodule(folder, row) for row in list(csv.DictReader(table))[::every]]
 
 
-def training_data(nodules: list[RatedNodule]) -> dict[str, object]:
+def training_data(nodules: Sequence[RatedNodule]) -> dict[str, object]:
     """Their entry in a model's card."""
-    return {**COLLECTION, "series": {one.patient: one.series_uid for one in nodules}}
+    return credited("LUNA16", {one.patient: one.series_uid for one in nodules})
 
 
 def _nodule(folder: Path, row: dict[str, str]) -> RatedNodule:

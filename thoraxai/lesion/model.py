@@ -13,7 +13,7 @@ from thoraxai.learning.runtime import Networks
 from thoraxai.lesion.network import LesionNetwork
 from thoraxai.lesion.settings import BUNDLED_MODEL, LesionSettings
 
-MIRRORS = ([], [2, 3], [2, 4], [3, 4])
+MIRRORS: tuple[list[int], ...] = ([], [2, 3], [2, 4], [3, 4])
 
 
 class LesionModel(LoadedModel):
@@ -24,16 +24,18 @@ class LesionModel(LoadedModel):
 
     def _set_up(self, model: Model) -> Builders:
         self.settings = LesionSettings(**self.card.settings)
-        return {"lesion": partial(LesionNetwork, list(self.settings.channels))}
+        build = partial(LesionNetwork, list(self.settings.channels))
+        return {f"lesion-{number}": build for number in range(self.settings.networks)}
 
     def probability(self, hu: Array, prompt: Array, *, mirrored: bool) -> Array:
-        """For each voxel of a cube; if `mirrored`, the mean over four mirror images."""
-        mirrors = MIRRORS if mirrored else MIRRORS[:1]
+        """For each voxel of a cube. If `mirrored`, the networks share out four mirror images."""
 
         def run(networks: Networks, device: torch.device) -> Array:
-            cube = to_tensor(np.stack([hu, prompt])[None], device)
-            logits = networks["lesion"](torch.cat([cube.flip(axes) for axes in mirrors]))
-            views = [one[None].flip(axes) for one, axes in zip(logits, mirrors, strict=True)]
+            cube, views = to_tensor(np.stack([hu, prompt])[None], device), []
+            for number, network in enumerate(networks.values()):
+                mirrors = (mirrored and MIRRORS[number :: len(networks)]) or MIRRORS[:1]
+                logits = network(torch.cat([cube.flip(axes) for axes in mirrors]))
+                views += [one[None].flip(axes) for one, axes in zip(logits, mirrors, strict=True)]
             return to_array(torch.cat(views).float().sigmoid().mean(0)[0])
 
         return self.runtime.run(run)

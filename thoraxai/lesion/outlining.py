@@ -10,10 +10,10 @@ from scipy import ndimage
 from thoraxai.errors import RefusalError
 from thoraxai.imaging.neighbourhood import centred_grid, interpolate
 from thoraxai.imaging.resampling import covering_box
-from thoraxai.imaging.segments import Label, Segment
+from thoraxai.imaging.segments import Label, Segment, Segmentation
 from thoraxai.imaging.validation import check_ct
 from thoraxai.imaging.volume import Grid, Volume, bounding_box
-from thoraxai.lesion.cubes import cube_hu, prompt_layer
+from thoraxai.lesion.cubes import CLICK_RADIUS_VOXELS, cube_hu, prompt_layer
 from thoraxai.lesion.prompts import Prompt
 
 if TYPE_CHECKING:
@@ -25,8 +25,12 @@ NEAR_MISS_MM = 2.5
 CLICK_ZOOMS = (1, 2, 4)
 """A click deep in a mass shows no edge at first, so wider views are tried."""
 SOLID_HU = -200
+BOX_INSISTENCE = 0.02
+"""A box is how a reader insists, so this share of the evidence will do."""
 MOST_LOOKS = 5
 WIDENING = 1.6
+GROWN = 1.15
+"""A lesion that a closer look shows to be this much larger gets another."""
 
 
 def outline_lesion(ct: Volume, prompt: Prompt, model: LesionModel, label: Label) -> Segment:
@@ -37,41 +41,60 @@ def outline_lesion(ct: Volume, prompt: Prompt, model: LesionModel, label: Label)
     """
     check_ct(ct, every_voxel=False)
     check_prompt(prompt, ct.grid)
-    found = _first_look(ct, prompt, model)
+    found, threshold = _first_look(ct, prompt, model), model.card.threshold
     for _ in range(MOST_LOOKS):
         if found is None:
             break
-        seen, is_cut_off = _bounds(found, model.card.threshold)
+        seen, is_cut_off = _bounds(found, threshold)
         extent_mm = max(seen.extent_mm.max() * (WIDENING if is_cut_off else 1), *prompt.extent_mm)
-        if extent_mm > LARGEST_BOX_MM:
-            found = None
-            break
         # Looked at from its own middle, a lesion gets the same outline wherever the click was.
-        again = prompt if prompt.size_ras_mm else Prompt.click(_deepest(found, seen))
-        cube = _cube(seen if is_cut_off else again, extent_mm, model)
-        found = _look(ct, again, cube, model, mirrored=not is_cut_off)
-        if found is not None and not is_cut_off and not _bounds(found, model.card.threshold)[1]:
+        again = prompt if prompt.size_ras_mm else Prompt.click(_middle(found, seen))
+        cube = _cube(again if prompt.size_ras_mm and not is_cut_off else seen, extent_mm, model)
+        closer = _look(ct, again, cube, model, mirrored=not is_cut_off)
+        if closer is None:
+            found = None if is_cut_off else found
             break
-    if found is None:
-        return Segment.union(label, [])
-    return _on_scan(found, ct.grid, model.card.threshold, label)
+        found = closer
+        now, is_still_cut_off = _bounds(found, threshold)
+        if not (is_cut_off or is_still_cut_off or now.extent_mm.max() > GROWN * extent_mm):
+            break
+    else:
+        found = None if found is None or _bounds(found, threshold)[1] else found
+    return Segment.union(label, []) if found is None else _on_scan(found, ct.grid, threshold, label)
+
+
+def add_lesion(
+    ct: Volume, prompt: Prompt, model: LesionModel, label: Label, outlined: Segmentation
+) -> tuple[Segment, str | None]:
+    """A further lesion, which takes no voxel from those `outlined`; or else why there is none."""
+    segment = outline_lesion(ct, prompt, model, label)
+    if segment.voxel_count == 0:
+        advice = "" if prompt.size_ras_mm else " If there is a lesion, draw a box around it."
+        return segment, f"There is nothing to outline {_where(prompt)}.{advice}"
+    rest = segment
+    for other in outlined.segments:
+        rest = rest.without(other)
+        if rest.voxel_count < segment.voxel_count / 2:
+            return (
+                segment,
+                f"The lesion {_where(prompt)} is outlined already, as {other.label.name}.",
+            )
+    return rest, None
 
 
 def check_prompt(prompt: Prompt, grid: Grid) -> None:
     """Refuse a click or a box that cannot point at anything in this scan."""
-    kind = "box" if prompt.size_ras_mm else "point"
-    if not np.isfinite(prompt.corners_ras_mm).all():
-        raise RefusalError(f"The {kind} must be given in finite numbers.")
+    if np.shape(prompt.center_ras_mm) != (3,) or not np.isfinite(prompt.corners_ras_mm).all():
+        raise RefusalError("A position is three finite numbers: R, A and S in millimetres.")
     kji = grid.to_kji(prompt.center_ras_mm)
     if ((kji < -0.5) | (kji > np.subtract(grid.shape, 0.5))).any():
         low, high = grid.corners_ras_mm.min(axis=0), grid.corners_ras_mm.max(axis=0)
-        at = ", ".join(f"{value:.1f}" for value in prompt.center_ras_mm)
         spans = ", ".join(
             f"{axis} {start:.0f} to {stop:.0f}"
             for axis, start, stop in zip("RAS", low, high, strict=True)
         )
         raise RefusalError(
-            f"The {kind} at ({at}) lies outside the scan, which spans {spans}. "
+            f"The scan spans {spans}, so there is no image {_where(prompt)}. "
             "Positions are RAS millimetres, as Slicer shows them."
         )
     if (
@@ -82,6 +105,11 @@ def check_prompt(prompt: Prompt, grid: Grid) -> None:
         raise RefusalError(
             f"The box is {sides} mm. Each side must be from 1 to {LARGEST_BOX_MM:.0f} mm."
         )
+
+
+def _where(prompt: Prompt) -> str:
+    position = ", ".join(f"{value:z.1f}" for value in prompt.center_ras_mm)
+    return f"{'in the box ' if prompt.size_ras_mm else ''}at ({position})"
 
 
 def _first_look(ct: Volume, prompt: Prompt, model: LesionModel) -> Volume | None:
@@ -106,21 +134,22 @@ def _cube(around: Prompt, extent_mm: float, model: LesionModel) -> Grid:
 def _look(
     ct: Volume, prompt: Prompt, cube: Grid, model: LesionModel, *, mirrored: bool = False
 ) -> Volume | None:
-    """The probability of the one piece that the prompt means, and zero away from it."""
+    """The one piece that the prompt means, from 0 to 1, and zero away from it.
+
+    How sure the network is that there is a lesion is divided out, or a faint one would shrink.
+    """
     layer = prompt_layer(prompt, cube)
     probability = model.probability(cube_hu(ct, cube), layer, mirrored=mirrored)
-    pieces, count = ndimage.label(probability > model.card.threshold, np.ones((3, 3, 3)))
-    if count == 0:
+    near = np.exp(-0.5 * (NEAR_MISS_MM / cube.spacing_mm[0] / CLICK_RADIUS_VOXELS) ** 2)
+    meant = layer > 0.5 if prompt.size_ras_mm else -layer >= min(near, 0.9)
+    faintest = model.settings.faintest_peak * (BOX_INSISTENCE if prompt.size_ras_mm else 1)
+    if (peak := probability[meant].max(initial=0)) < faintest:
         return None
-    if prompt.size_ras_mm:
-        inside = np.bincount(pieces.ravel(), layer.ravel())[1:]
-        chosen, is_meant = inside.argmax() + 1, inside.max() > 0
-    else:
-        kji = np.argwhere(pieces)
-        apart_mm = np.linalg.norm(cube.to_ras_mm(kji) - prompt.center_ras_mm, axis=1)
-        chosen, is_meant = pieces[tuple(kji[apart_mm.argmin()])], apart_mm.min() <= NEAR_MISS_MM
+    probability = probability / peak
+    pieces = ndimage.label(probability > model.card.threshold, np.ones((3, 3, 3)))[0]
+    chosen = np.bincount(pieces[meant], np.abs(layer[meant]))[1:].argmax() + 1
     kept = ndimage.maximum_filter(pieces == chosen, 3)
-    return Volume(probability * kept, cube.ijk_to_ras_mm) if is_meant else None
+    return Volume(probability * kept, cube.ijk_to_ras_mm)
 
 
 def _bounds(found: Volume, threshold: float) -> tuple[Prompt, bool]:
@@ -132,7 +161,7 @@ def _bounds(found: Volume, threshold: float) -> tuple[Prompt, bool]:
     return Prompt.box(found.grid.to_ras_mm([starts - 0.5, stops - 0.5])), bool(is_cut_off)
 
 
-def _deepest(found: Volume, seen: Prompt) -> tuple[float, ...]:
+def _middle(found: Volume, seen: Prompt) -> tuple[float, ...]:
     """The sure voxel nearest the middle, which in a crescent is not the middle itself."""
     points_mm = found.grid.to_ras_mm(np.argwhere(found.voxels >= 0.8 * found.voxels.max()))
     return tuple(points_mm[np.linalg.norm(points_mm - seen.center_ras_mm, axis=1).argmin()])

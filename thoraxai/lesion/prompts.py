@@ -6,8 +6,10 @@ from itertools import product
 import numpy as np
 from numpy.typing import ArrayLike
 
+from thoraxai.imaging.neighbourhood import segment_points_ras_mm
 from thoraxai.imaging.resampling import UPRIGHT_DIRECTIONS_RAS
-from thoraxai.imaging.volume import Array
+from thoraxai.imaging.segments import Segment
+from thoraxai.imaging.volume import Array, Grid
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,13 @@ class Prompt:
         points = np.asarray(points_ras_mm, float).reshape(-1, 3)
         low, high = points.min(axis=0), points.max(axis=0)
         return Prompt(tuple(((low + high) / 2).tolist()), tuple((high - low).tolist()))
+
+    @staticmethod
+    def around(segment: Segment, grid: Grid) -> "Prompt":
+        """The box that just holds the voxels of a segment that is not empty."""
+        centres = Prompt.box(segment_points_ras_mm(segment, grid))
+        voxel_mm = np.abs(grid.steps_ras_mm).sum(axis=0)
+        return Prompt(centres.center_ras_mm, tuple((centres.size_ras_mm + voxel_mm).tolist()))
 
     @property
     def extent_mm(self) -> Array:

@@ -13,12 +13,16 @@ class LesionSettings:
         cube_voxels: The side of the network's input.
         finest_voxel_mm: The cube's voxels are never smaller. A click starts at this scale.
         lesion_share: How much of the cube's side the box or the lesion fills.
+        faintest_peak: If the network is less sure than this at the prompt, nothing is there.
+        networks: How many there are. Their answers are averaged.
         channels: The U-Net's width at each resolution, finest first.
     """
 
     cube_voxels: int = 48
     finest_voxel_mm: float = 0.5
     lesion_share: float = 0.65
+    faintest_peak: float = 0.1
+    networks: int = 1
     channels: tuple[int, ...] = (16, 32, 64, 64)
 
     def voxel_mm(self, extent_mm: float) -> float:

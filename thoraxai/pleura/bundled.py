@@ -8,6 +8,7 @@ import numpy as np
 import typer
 
 from thoraxai.imaging.volume import Array
+from thoraxai.learning.credits import credited
 from thoraxai.learning.devices import choose_device
 from thoraxai.learning.library import BUNDLED_FOLDER, SUFFIX
 from thoraxai.learning.model_file import Model, ModelCard, write_model
@@ -33,19 +34,6 @@ ROUNDS = (
 """The networks learn what fluid looks like, and then that a fatty liver is not it."""
 LATER_ROUND_SHARE = 0.6
 """Taken whole, the second round's weights mistake the middle of a massive effusion for liver."""
-LICENCE_AND_CREDIT = {
-    "NSCLC-Radiomics": (
-        "CC BY-NC 3.0; effusion masks CC BY 3.0",
-        "Aerts et al., Nat Commun 2014;5:4006; PleThora: Kiser et al., Med Phys 2020;47:5941",
-    ),
-    "LIDC-IDRI": (
-        "CC BY 3.0",
-        "Armato et al., Med Phys 2011;38:915; the NCI and the Foundation for the NIH",
-    ),
-    "Lung-PET-CT-Dx": ("CC BY 4.0", "Li et al. 2020, doi:10.7937/TCIA.2020.NNC2-0461"),
-    "4D-Lung": ("CC BY 3.0", "Hugo et al. 2016, doi:10.7937/K9/TCIA.2016.ELN8YGLE"),
-    "LCTSC": ("CC BY 3.0", "Yang et al. 2017, doi:10.7937/K9/TCIA.2017.3R3FVZ08"),
-}
 
 
 def train_model(
@@ -77,16 +65,8 @@ def train_model(
         ),
         licence="CC BY-NC 3.0, non-commercial use only",
         training_data=[
-            {
-                "collection": collection,
-                "licence": licence,
-                "credit": f"{credit}. Through The Cancer Imaging Archive.",
-                "series": {
-                    one.case: one.series_uid for one in scans if one.collection == collection
-                },
-            }
-            for collection in dict.fromkeys(scan.collection for scan in scans)
-            for licence, credit in [LICENCE_AND_CREDIT[collection]]
+            credited(name, {one.case: one.series_uid for one in scans if one.collection == name})
+            for name in dict.fromkeys(scan.collection for scan in scans)
         ],
         settings=asdict(settings),
         threshold=THRESHOLD,

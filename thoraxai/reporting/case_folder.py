@@ -18,6 +18,14 @@ FILE_NAMES = ("labels.nii.gz", "segments.seg.nrrd", "report.html", "result.json"
 
 
 @dataclass(frozen=True)
+class Section:
+    """The tables and pictures of one finding among several."""
+
+    tables: Sequence[Sequence[Sequence[str]]]
+    pictures: Sequence[Picture]
+
+
+@dataclass(frozen=True)
 class Report:
     """What a task shows on its page. The first row of `table` is its header."""
 
@@ -25,6 +33,7 @@ class Report:
     table: Sequence[Sequence[str]]
     pictures: Sequence[Picture]
     method: str
+    sections: Sequence[Section] = ()
 
 
 def write_case_folder(

@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import astuple
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -51,12 +52,16 @@ def take_segments(shared: list[Json], grid: Grid) -> Segmentation:
     """Read shared segments and delete their files."""
     segments = []
     for entry in shared:
-        value, name, color_rgb, terminology = entry["label"]
-        label = Label(value, name, tuple(color_rgb), terminology)
         box = tuple(slice(*side) for side in entry["box"])
-        segments.append(Segment(label, box, np.load(entry["file"])))
+        segments.append(Segment(take_label(entry["label"]), box, np.load(entry["file"])))
     discard_segments(shared)
     return Segmentation(grid, tuple(segments))
+
+
+def take_label(fields: Sequence[Any]) -> Label:
+    """A label from its fields as JSON."""
+    value, name, color_rgb, terminology = fields
+    return Label(value, name, tuple(color_rgb), terminology)
 
 
 def discard_segments(shared: list[Json]) -> None:

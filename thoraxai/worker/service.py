@@ -1,10 +1,11 @@
-"""The jobs that a worker does. It keeps its model and the current scan between them."""
+"""The jobs that a worker does. It keeps its models and the current scan between them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import thoraxai
 from thoraxai.cohort.agreement import measure_agreement
 from thoraxai.cohort.cases import Case
 from thoraxai.cohort.checks import check_scans
@@ -16,9 +17,19 @@ from thoraxai.cohort.sheets import cases_from_sheet
 from thoraxai.errors import RefusalError
 from thoraxai.imaging.segments import Segmentation
 from thoraxai.imaging.validation import check_ct
+from thoraxai.imaging.volume import Volume
 from thoraxai.learning.library import find_model
-from thoraxai.tasks import Json, Progress, Result, find_task
-from thoraxai.worker.exchange import map_volume, share_scan, share_segments, take_segments
+from thoraxai.lesion.outlining import add_lesion
+from thoraxai.lesion.prompts import Prompt
+from thoraxai.lesion.settings import BUNDLED_MODEL as OUTLINER
+from thoraxai.tasks import Explained, Given, Json, Measurer, Progress, Result, find_task
+from thoraxai.worker.exchange import (
+    map_volume,
+    share_scan,
+    share_segments,
+    take_label,
+    take_segments,
+)
 
 
 class Service:
@@ -27,13 +38,16 @@ class Service:
     def __init__(self, folder: Path, progress: Progress) -> None:
         self._folder = folder
         self._progress = progress
-        self._model: tuple[object, Any] | None = None
-        self._measurer: tuple[object, Callable[[Segmentation], Result]] | None = None
+        self._models: dict[str, tuple[object, Any]] = {}
+        self._measurer: tuple[object, Measurer] | None = None
+        self._second_scan: tuple[Json, Volume] | None = None
         self._cohort: tuple[str, Cohort] | None = None
 
     def warm(self, task: str, model: str) -> Json:
-        """Load a model, and say where it runs."""
-        loaded = self._loaded(task, model)
+        """Load a task's models, and say where they run."""
+        outliner = None if find_task(task).predict else self._outliner()
+        loaded = self._loaded(task, model) if model else outliner
+        assert loaded is not None
         return {
             "device": loaded.runtime.device_name,
             "gpu_note": loaded.runtime.unused_gpu_note(),
@@ -43,34 +57,48 @@ class Service:
     def predict(self, task: str, model: str, scan: Json) -> Json:
         """Run a task's model on a shared scan. A case's prediction is kept in its cohort."""
         loaded, volume = self._loaded(task, model), map_volume(scan)
-        identity = Model(loaded.identity["name"], loaded.identity["sha256"])
-        origin = scan.get("case")
-        if origin:
+        if origin := scan.get("case"):
             cohort, case_id = self._opened(origin["cohort"]), origin["id"]
             stored = cohort.prediction(case_id)
-            if stored and stored.is_current(cohort.case(case_id), identity):
+            if stored and stored.is_current(cohort.case(case_id), Model.of(loaded.identity)):
                 return self._answer(stored.result, stored.all_segments(volume.grid))
 
-        result = find_task(task).predict(volume, loaded, self._progress)
+        predict = find_task(task).predict
+        assert predict is not None
+        result = predict(volume, loaded, self._progress)
         result_json = _to_json(result, scan)
         if origin:
-            extra = result.all_segments.segments[len(result.segmentation.segments) :]
-            read_as = Fingerprint(**origin["fingerprint"])
             try:
-                cohort.save_prediction(
-                    case_id, result.segmentation, result_json, identity, extra=extra, scan=read_as
-                )
+                self._keep(origin, result, result_json, loaded.identity)
             except RefusalError as refusal:
                 result_json["warnings"].append(f"This prediction was not saved. {refusal}")
         return self._answer(result_json, result.all_segments)
 
-    def measure(self, task: str, scan: Json, segments: list[Json]) -> Json:
-        """Measure the reader's segments on a shared scan."""
+    def outline(self, scan: Json, prompt: Json, label: list[Any], segments: list[Json]) -> Json:
+        """Outline one more lesion beside `segments`; or else say, as `miss`, why there is none."""
         volume = map_volume(scan)
-        outline = take_segments(segments, volume.grid)
-        if self._measurer is None or self._measurer[0] != (task, scan):
-            self._measurer = (task, scan), find_task(task).measurer(volume)
-        return _to_json(self._measurer[1](outline), scan)
+        outlined, outliner = take_segments(segments, volume.grid), self._outliner()
+        self._progress(0.5, "Outlining")
+        segment, miss = add_lesion(volume, Prompt(**prompt), outliner, take_label(label), outlined)
+        found = Segmentation(volume.grid, () if miss else (segment,))
+        return self._answer({"models": [outliner.identity]}, found) | {"miss": miss}
+
+    def measure(self, task: str, scan: Json, segments: list[Json], given: Json) -> Json:
+        """Measure segments on a shared scan. `given` has the fields of `tasks.Given`."""
+        return self._measured(task, scan, segments, given)[1]
+
+    def keep(self, task: str, scan: Json, segments: list[Json], given: Json, model: Json) -> Json:
+        """Store a lesion model's own outline of a case, measured, as the case's prediction."""
+        result, result_json = self._measured(task, scan, segments, given)
+        result_json["models"].insert(0, model)
+        self._keep(scan["case"], result, result_json, model)
+        return {}
+
+    def overlay(self, task: str, scan: Json, segments: list[Json], given: Json, label: int) -> Json:
+        """Share where the model looked at one finding; nothing if it did not."""
+        result, _ = self._measured(task, scan, segments, given)
+        heat = result.overlay(label) if isinstance(result, Explained) else None
+        return share_scan(heat, (), self._folder) if heat else {}
 
     def read_case(self, cohort: str, case_id: str) -> Json:
         """Read a case's scan, as the command line would, and share it."""
@@ -117,16 +145,62 @@ class Service:
             self._cohort = folder, Cohort.open(folder)
         return self._cohort[1]
 
-    def _loaded(self, task: str, name: str) -> Any:
+    def _measured(
+        self, task: str, scan: Json, segments: list[Json], given: Json
+    ) -> tuple[Result, Json]:
+        """A model that cannot be used costs the reader its estimate, and not the measurements."""
+        volume = map_volume(scan)
+        outline = take_segments(segments, volume.grid)
+        if self._measurer is None or self._measurer[0] != (task, scan):
+            self._measurer = (task, scan), find_task(task).measurer(volume)
+        measure, refusals = self._measurer[1], []
+        entered = Given(
+            form=given["form"],
+            box=given["box"] and Prompt(**given["box"]),
+            second_scan=given["second_scan"] and self._mapped(given["second_scan"]),
+            blind=given["blind"],
+        )
+        result = None
+        if given["model"]:
+            try:
+                result = measure(
+                    outline, replace(entered, model=self._loaded(task, given["model"]))
+                )
+            except RefusalError as refusal:
+                refusals.append(str(refusal))
+        result = result or measure(outline, entered)
+        result_json = _to_json(result, scan)
+        return result, result_json | {"warnings": [*refusals, *result_json["warnings"]]}
+
+    def _mapped(self, shared: Json) -> Volume:
+        """The same object for the same scan, so that a measurer can keep what it made of it."""
+        if self._second_scan is None or self._second_scan[0] != shared:
+            self._second_scan = shared, map_volume(shared)
+        return self._second_scan[1]
+
+    def _keep(self, origin: Json, result: Result, result_json: Json, identity: Json) -> None:
+        self._opened(origin["cohort"]).save_prediction(
+            origin["id"],
+            result.segmentation,
+            result_json,
+            Model.of(identity),
+            extra=result.all_segments.segments[len(result.segmentation.segments) :],
+            scan=Fingerprint(**origin["fingerprint"]),
+        )
+
+    def _outliner(self) -> Any:
+        return self._loaded("lesion", OUTLINER, lambda name: thoraxai.LesionModel(name))
+
+    def _loaded(self, task: str, name: str, load: Callable[[str], Any] | None = None) -> Any:
         path = find_model(name)
-        key = task, path, path.stat().st_mtime_ns
-        if self._model is None or self._model[0] != key:
+        key = path, path.stat().st_mtime_ns
+        if task not in self._models or self._models[task][0] != key:
             self._progress(0.0, "Loading the model")
             _import_torch()
-            model = find_task(task).load_model(str(path))
+            model = (load or find_task(task).load_model)(str(path))
             model.warm_up()
-            self._model = key, model
-        return self._model[1]
+            self._models[task] = key, model
+        return self._models[task][1]
 
 
 def _to_json(result: Result, scan: Json) -> Json:

@@ -1,0 +1,234 @@
+"""Reading a scan where the reader points out each lesion, with a click or a box."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, astuple, replace
+
+import slicer
+
+from thoraxai.imaging.segments import Segment, Segmentation
+from thoraxai.lesion.prompts import Prompt
+from thoraxai.tasks import Json, Task
+from thoraxai.worker.client import Job
+from thoraxai.worker.exchange import release, share_scan, share_segments, take_segments
+from ThoraxAILib.scene.boxes import boxes_of, prompt_of
+from ThoraxAILib.scene.outlines import Author
+from ThoraxAILib.scene.segmentations import signature
+from ThoraxAILib.scene.session import Session, Shown
+from ThoraxAILib.scene.signal import Signal
+from ThoraxAILib.scene.volumes import change_stamp, own_grid, volume_from_node
+from ThoraxAILib.scene.workers import Workers
+
+
+class LesionSession(Session):
+    """Pointing is the reader's work, so each outline goes to their node, and is saved as theirs.
+
+    The model's node keeps the same outlines as the model drew them.
+
+    Attributes:
+        about_to_change: The reader's node is about to gain or lose a lesion: save for undo.
+        added: It has gained one, with this label number.
+    """
+
+    def __init__(self, task: Task, workers: Workers, module_name: str) -> None:
+        self.about_to_change: Signal[[]] = Signal()
+        self.added: Signal[[int]] = Signal()
+        self._prompts: deque[Prompt] = deque()
+        self._second: tuple[object, Json] | None = None
+        self._measured_with: object = None
+        self._is_kept = True
+        super().__init__(task, workers, module_name)
+        self.measured.connect(self._keep_prediction)
+
+    @property
+    def shown(self) -> Shown | None:
+        """The reader's numbers. The model's node is only a record."""
+        if self.outlines is None or not self.outlines.reader_has_drawn:
+            return None
+        outlines, reader = self.outlines, Author.READER
+        return Shown(reader, outlines.result(reader), outlines.is_current(reader))
+
+    @property
+    def box(self) -> Prompt | None:
+        """The box that was drawn last."""
+        boxes = boxes_of(self.scan, self.task.name) if self.scan else ()
+        return prompt_of(boxes[-1]) if boxes else None
+
+    def outline(self, prompt: Prompt) -> None:
+        """Have the lesion at a click or in a box outlined, after any that are still waiting."""
+        if self.outlines and not self.model_is_withheld:
+            self.problem = None
+            self._prompts.append(prompt)
+            self._outline_next()
+
+    def remove(self, label_value: int) -> None:
+        """Take a lesion out of the reader's outline, with what they entered for it."""
+        if self.outlines and self.outlines.reader_has_drawn:
+            self.about_to_change()
+            kept = _all_but(self._segments(Author.READER), label_value)
+            self.set_readers_outline(kept, self.outlines.started_from)
+
+    def choose_second_scan(self, scan: slicer.vtkMRMLScalarVolumeNode | None) -> None:
+        """Measure against another scan of the patient, or none."""
+        if self.outlines:
+            self.outlines.set_second_scan(scan)
+            self._follow_inputs()
+
+    def ask_overlay(self, label_value: int, on_answer: Callable[[Json], None]) -> None:
+        """Have the model say where it looked at a lesion. The answer is a shared scan, or empty."""
+        assert self.outlines is not None
+        arguments = self._measure_arguments(self.outlines.segments(Author.READER))
+        self.workers.models.submit(
+            Job("overlay", arguments | {"label": label_value}, on_answer, self.report)
+        )
+
+    def show_prediction(self, segments: Sequence[Segment], result: Json) -> None:
+        """Bring back what the model once outlined here, out of sight."""
+        with self._own_edit() as outlines:
+            outlines.record_models_outline(segments, result)
+
+    def withhold_model(self) -> None:
+        """Drop the estimates too, which come with the measurements."""
+        self._prompts.clear()
+        super().withhold_model()
+        with self._own_edit() as outlines:
+            outlines.lapse(forget=True)
+        self._follow_inputs()
+
+    def cancel(self) -> None:
+        """Stop outlining, and drop the clicks that wait."""
+        self._prompts.clear()
+        super().cancel()
+
+    def poll(self) -> None:
+        """Also notice what no event announces: a moved box, or a changed second scan or model."""
+        self._follow_inputs()
+        super().poll()
+
+    def _follow_inputs(self) -> None:
+        if self.outlines is None:
+            return
+        second = self.outlines.second_scan
+        now = (
+            None if self.task.next_label else self.box,
+            second and (second.GetID(), change_stamp(second)),
+            self._scoring_model(),
+            self.model_is_withheld,
+        )
+        if now != self._measured_with:
+            self._measured_with, self._measurement = now, None
+            with self._own_edit() as outlines:
+                outlines.lapse()
+
+    def _scoring_model(self) -> str | None:
+        """Until torch is known to work, measuring must not depend on it."""
+        usable = self.hardware and not self.model_is_withheld
+        return self.model_arguments["model"] or None if usable else None
+
+    def _given(self) -> Json:
+        box = self.box
+        return super()._given() | {
+            "box": box and asdict(box),
+            "second_scan": self._shared_second_scan(),
+            "model": self._scoring_model(),
+        }
+
+    def _shared_second_scan(self) -> Json | None:
+        scan = self.outlines.second_scan if self.outlines else None
+        stamp = scan and (scan.GetID(), change_stamp(scan))
+        if self._second and self._second[0] != stamp:
+            release(self._second[1])
+            self._second = None
+        if scan and self._second is None:
+            self._second = stamp, share_scan(*volume_from_node(scan), self.workers.folder)
+        return self._second[1] if self._second else None
+
+    def _outline_next(self) -> None:
+        if self._prediction or not self._prompts:
+            return
+        prompt, drawn = self._prompts.popleft(), self._segments(Author.READER)
+        label = self.task.labels[0]
+        if self.task.next_label:
+            label = self.task.next_label({one.label.value for one in drawn if one.voxel_count})
+
+        def take(answer: Json) -> None:
+            for segment in take_segments(answer["segments"], own_grid(self.scan)).segments:
+                self._add(segment, answer["result"])
+            if answer["miss"]:
+                self.report(answer["miss"])
+            self._outline_next()
+
+        with self.reporting_problems():
+            others = Segmentation(own_grid(self.scan), drawn if self.task.next_label else ())
+            arguments = {
+                "scan": self.shared_scan(),
+                "prompt": asdict(prompt),
+                "label": astuple(label),
+                "segments": share_segments(others, self.workers.folder),
+            }
+            self._start_model("outline", arguments, take)
+
+    def _add(self, segment: Segment, result: Json) -> None:
+        assert self.outlines is not None
+        self.notice_edits()
+        drawn, recorded = self._segments(Author.READER), self._segments(Author.MODEL)
+        taken = {one.label.value for one in drawn if one.voxel_count}
+        if self.task.next_label and segment.label.value in taken:  # Drawn while the model ran.
+            segment = replace(segment, label=self.task.next_label(taken))
+        value = segment.label.value
+        is_readers_own = value in taken and self._shapes(drawn) != self._shapes(recorded)
+        with self._own_edit() as outlines:
+            outlines.record_models_outline([*_all_but(recorded, value), segment], result)
+            outlines.show_model(is_readers_own)
+        self._is_kept = False
+        if is_readers_own:
+            self.report(
+                "Your outline was kept, and the model's is drawn as a line. To take it, press "
+                "Use model's under Label and correct."
+            )
+            return
+        self.about_to_change()
+        self.set_readers_outline([*_all_but(drawn, value), segment], result["models"][0])
+        self.added(value)
+        self._measure_at = 0.0  # There is no brush to wait for.
+
+    def _keep_prediction(self) -> None:
+        """In a case list, store the model's own outline of the lesions that the reader kept."""
+        outlines = self.outlines
+        result = outlines.result(Author.MODEL) if outlines else None
+        if self._is_kept or result is None or "case" not in self.shared_scan():
+            return
+        self._is_kept = True
+        wanted = {one.label.value for one in self._segments(Author.READER) if one.voxel_count}
+        recorded = tuple(one for one in self._segments(Author.MODEL) if one.label.value in wanted)
+        arguments = self._measure_arguments(Segmentation(own_grid(self.scan), recorded))
+        self.workers.models.submit(
+            Job("keep", arguments | {"model": result["models"][0]}, lambda _: None, self.report)
+        )
+
+    def _segments(self, author: Author) -> tuple[Segment, ...]:
+        outlines = self.outlines
+        return outlines.segments(author).segments if outlines and outlines.node(author) else ()
+
+    def _shapes(self, segments: tuple[Segment, ...]) -> object:
+        return signature(Segmentation(own_grid(self.scan), segments))["shapes"]
+
+    def _note_edit(self, author: Author) -> None:
+        """What was entered for a lesion goes with it, or the next of its number would get it."""
+        super()._note_edit(author)
+        if self.task.next_label and self.outlines:
+            drawn = {
+                str(one.label.value) for one in self._segments(Author.READER) if one.voxel_count
+            }
+            self.set_form({key: one for key, one in self.outlines.form.items() if key in drawn})
+
+    def _forget_scan(self) -> None:
+        self._prompts.clear()
+        if self._second:
+            release(self._second[1])
+        self._second = None
+        super()._forget_scan()
+
+
+def _all_but(segments: Sequence[Segment], label_value: int) -> list[Segment]:
+    return [segment for segment in segments if segment.label.value != label_value]

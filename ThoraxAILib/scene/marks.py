@@ -1,0 +1,105 @@
+"""Calipers and an ROI on one lesion. They follow from its result, and so are never saved."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import slicer
+
+from thoraxai.cohort.readings import RoiBox
+from thoraxai.lesion.prompts import Prompt
+from ThoraxAILib.scene.boxes import place_box
+from ThoraxAILib.scene.nodes import remove_node
+
+Ends = Sequence[Sequence[float]]
+CALIPER_RGB = (1.0, 0.9, 0.2)
+ROI_RGB = (0.85, 0.85, 0.85)
+
+
+class Marks:
+    """Shows the marks of one lesion at a time.
+
+    Args:
+        on_moved: Given every caliper's ends when the reader lets go of one. Without it they are
+            locked.
+    """
+
+    def __init__(self, on_moved: Callable[[dict[str, Ends]], None] | None = None) -> None:
+        self._on_moved = on_moved
+        self.calipers: dict[str, slicer.vtkMRMLMarkupsLineNode] = {}
+        self.roi: Any = None
+        self._shown: object = None
+
+    @property
+    def is_under_mouse(self) -> bool:
+        """Whether a press would take hold of a caliper's end."""
+        displays = (node.GetDisplayNode() for node in self.calipers.values() if node.GetScene())
+        return any(one.GetActiveComponentType() == one.ComponentControlPoint for one in displays)
+
+    def show(self, name: str, calipers: Mapping[str, Ends], box: Prompt | None = None) -> None:
+        """Place them, unless they are there already: the reader may be holding one."""
+        if (name, calipers, box) == self._shown and all(node.GetScene() for node in self._nodes):
+            return
+        self._shown = name, calipers, box
+        for key, ends in calipers.items():
+            if key not in self.calipers or not self.calipers[key].GetScene():
+                self.calipers[key] = self._new_caliper()
+            self.calipers[key].SetName(f"{name} {key} diameter")
+            slicer.util.updateMarkupsControlPointsFromArray(
+                self.calipers[key], np.array(ends, float)
+            )
+        if box:
+            if not (self.roi and self.roi.GetScene()):
+                self.roi = _new_markup("vtkMRMLMarkupsROINode", ROI_RGB, locked=True)
+                self.roi.GetDisplayNode().SetHandlesInteractive(False)
+                self.roi.GetDisplayNode().SetFillVisibility(False)
+                self.roi.GetDisplayNode().SetOutlineOpacity(0.5)
+                self.roi.GetDisplayNode().SetGlyphScale(0.01)
+            self.roi.SetName(f"{name} ROI")
+            place_box(self.roi, RoiBox(name, box.center_ras_mm, box.size_ras_mm))  # type: ignore[arg-type]
+
+    def set_visible(self, visible: bool) -> None:
+        """Hide or show them where they are."""
+        for node in self._nodes:
+            node.SetDisplayVisibility(visible)
+
+    def clear(self) -> None:
+        """Take them out of the scene."""
+        nodes, self.calipers, self.roi, self._shown = self._nodes, {}, None, None
+        for node in nodes:
+            if node.GetScene():
+                remove_node(node)
+
+    @property
+    def _nodes(self) -> list[slicer.vtkMRMLMarkupsNode]:
+        return list(filter(None, (*self.calipers.values(), self.roi)))
+
+    def _new_caliper(self) -> slicer.vtkMRMLMarkupsLineNode:
+        node = _new_markup("vtkMRMLMarkupsLineNode", CALIPER_RGB, locked=self._on_moved is None)
+        display = node.GetDisplayNode()
+        display.SetGlyphType(display.Cross2D)
+        display.SetGlyphScale(2.0)
+        display.SetLineThickness(0.15)
+        node.AddObserver(node.PointEndInteractionEvent, lambda *_: self._report_move())
+        return node
+
+    def _report_move(self) -> None:
+        if self._on_moved:
+            points = slicer.util.arrayFromMarkupsControlPoints
+            ends = {
+                key: points(node, world=True).round(2).tolist()
+                for key, node in self.calipers.items()
+            }
+            self._on_moved(ends)
+
+
+def _new_markup(class_name: str, color_rgb: tuple[float, ...], *, locked: bool) -> Any:
+    node = slicer.mrmlScene.AddNewNodeByClass(class_name)
+    node.CreateDefaultDisplayNodes()
+    node.SetLocked(locked)
+    display = node.GetDisplayNode()
+    display.SetSelectedColor(color_rgb)
+    display.SetPropertiesLabelVisibility(False)
+    for unsaved in (node, display):
+        unsaved.SetSaveWithScene(False)
+    return node

@@ -1,0 +1,98 @@
+"""`thoraxai nodule`."""
+
+import contextlib
+from itertools import islice
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+import thoraxai
+from thoraxai.cli.options import Ct, Device, ModelName, OutFolder, Series
+from thoraxai.cli.runs import print_result, start_run
+from thoraxai.errors import RefusalError
+from thoraxai.nodule.settings import BUNDLED_MODEL
+
+COORDINATES = {"--point": 3, "--box": 6}
+
+
+class NoduleCommand(TyperCommand):
+    """Typer cannot repeat an option of several values, so each one's numbers become one value."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Join the words that follow `--point` or `--box`."""
+        words, joined = iter(args), []
+        for word in words:
+            if word in COORDINATES:
+                word = f"{word}={' '.join(islice(words, COORDINATES[word]))}"
+            joined.append(word)
+        return super().parse_args(ctx, joined)
+
+
+def nodule(
+    ct: Ct,
+    out: OutFolder,
+    point: Annotated[
+        list[str] | None, typer.Option(metavar="R A S", help="A point in a nodule. Repeatable.")
+    ] = None,
+    box: Annotated[
+        list[str] | None,
+        typer.Option(metavar="R0 A0 S0 R1 A1 S1", help="Opposite corners around one. Repeatable."),
+    ] = None,
+    mask: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Measure and score this outline.")
+    ] = None,
+    series: Series = None,
+    model: ModelName = BUNDLED_MODEL,
+    device: Device = "auto",
+) -> None:
+    """Outline, measure and score lung nodules."""
+    from thoraxai.lesion.outlining import check_prompt
+    from thoraxai.nodule.result import details
+
+    prompts = [thoraxai.Prompt.click(_numbers("--point", text)) for text in point or ()]
+    prompts += [thoraxai.Prompt.box(_numbers("--box", text)) for text in box or ()]
+    if bool(prompts) == bool(mask):
+        raise RefusalError(
+            "Say where the nodules are, with --point or --box, or else with --mask. "
+            "This release does not search the lungs."
+        )
+    scan = start_run(ct, series, out, mask)
+    for prompt in prompts:
+        check_prompt(prompt, scan.volume.grid)
+    outline = thoraxai.read_segmentation(mask, scan.volume.grid) if mask else None
+    scorer = thoraxai.NoduleModel(model, device)
+    scorer.warm_up()
+    if outline:
+        result = thoraxai.measure_nodules(scan.volume, outline, scorer)
+    else:
+        outliner = thoraxai.LesionModel(device=device)
+        outliner.warm_up()
+        result = thoraxai.analyse_nodules(scan.volume, prompts, outliner, scorer)
+    written = thoraxai.write_nodule_result(out, scan, result)
+    notes = {one["malignancy"]["label_meaning"] for one in written["nodules"]} - {None}
+    print_result(written, [row for one in written["nodules"] for row in details(one)], out, *notes)
+
+
+def _numbers(option: str, text: str) -> list[float]:
+    """Commas between the numbers are allowed, as Slicer's data probe shows them."""
+    with contextlib.suppress(ValueError):
+        numbers = [float(word.rstrip(",")) for word in text.split()]
+        if len(numbers) == COORDINATES[option]:
+            return numbers
+    raise RefusalError(
+        f"{option} takes {COORDINATES[option]} numbers in RAS millimetres, and got '{text}'."
+    )
+
+
+def demo_nodule(out: Path) -> None:
+    """Click each nodule of a generated chest."""
+    from thoraxai.imaging.mask_files import write_label_image
+    from thoraxai.nodule.phantom import BALLS, nodule_phantom
+
+    scan_path = out / "nodule-phantom.nii.gz"
+    write_label_image(scan_path, nodule_phantom()[0])
+    sizes = ", ".join(f"{ball.diameter_mm:g}" for ball in BALLS)
+    typer.echo(f"Generated a chest with nodules of {sizes} mm.")
+    nodule(scan_path, out / "nodule", [" ".join(map(str, ball.center_ras_mm)) for ball in BALLS])

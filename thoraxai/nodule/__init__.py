@@ -1,0 +1,1 @@
+"""NoduleFGP: outlining lung nodules, measuring them and scoring how suspicious they look."""

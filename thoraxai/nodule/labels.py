@@ -1,0 +1,38 @@
+"""The segments of lung nodules: numbered from one, with colours and SNOMED CT codes."""
+
+from collections.abc import Collection
+from itertools import count
+
+from thoraxai.imaging.segments import Label
+
+TERMINOLOGY = "~".join(
+    [
+        "ThoraxAI",
+        "SCT^49755003^Morphologically Altered Structure",
+        "SCT^27925004^Nodule",
+        "^^",
+        "Anatomic codes - DICOM master list",
+        "SCT^39607008^Lung",
+        "^^",
+    ]
+)
+COLORS_RGB = (
+    (0, 200, 140),
+    (0, 158, 255),
+    (230, 120, 200),
+    (255, 140, 40),
+    (150, 130, 255),
+    (120, 220, 230),
+)
+
+
+def nodule_label(number: int) -> Label:
+    """`Nodule 1`, `Nodule 2` and so on, whose number is also its value in a label image."""
+    return Label(
+        number, f"Nodule {number}", COLORS_RGB[(number - 1) % len(COLORS_RGB)], TERMINOLOGY
+    )
+
+
+def next_label(taken: Collection[int]) -> Label:
+    """The label with the lowest free number."""
+    return nodule_label(next(number for number in count(1) if number not in taken))

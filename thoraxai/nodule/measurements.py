@@ -1,0 +1,119 @@
+"""A nodule's size and attenuation, which need no model."""
+
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from thoraxai.errors import RefusalError
+from thoraxai.imaging.calipers import Caliper, Point, measure_diameters
+from thoraxai.imaging.neighbourhood import segment_points_ras_mm
+from thoraxai.imaging.segments import Segment
+from thoraxai.imaging.validation import check_finite
+from thoraxai.imaging.volume import Volume
+
+SOLID_ABOVE_HU = -350
+SOLID_SHARE = 0.7
+"""A nodule is solid if this much of its core is."""
+BLURRED_BELOW_MM = 6.0
+"""Partial volume dims a smaller nodule's core, and a solid part cannot be told in it."""
+SMALL_SOLID_ABOVE_HU = -500
+SMALLEST_SOLID_PART_MM = 2.0
+CALIPERS = ("long", "short")
+
+
+class Texture(StrEnum):
+    """The three kinds of nodule in the Fleischner and Lung-RADS guidelines."""
+
+    SOLID = "solid"
+    PART_SOLID = "part-solid"
+    GROUND_GLASS = "ground-glass"
+
+
+@dataclass(frozen=True)
+class Measurements:
+    """One nodule's.
+
+    Attributes:
+        long: The longest axial diameter.
+        short: The longest at a right angle to it, in the same slice.
+        solid_part_mm: The long diameter of the largest solid piece of a part-solid nodule.
+        set_by_reader: Which of `long`, `short` and `texture` the reader set.
+    """
+
+    center_ras_mm: Point
+    volume_mm3: float
+    long: Caliper
+    short: Caliper
+    mean_hu: float
+    texture: Texture
+    solid_part_mm: float | None
+    set_by_reader: tuple[str, ...] = ()
+
+    @property
+    def mean_diameter_mm(self) -> float:
+        """The mean of the long and the short diameter, as the guidelines define size."""
+        return (self.long.length_mm + self.short.length_mm) / 2
+
+
+def measure_nodule(ct: Volume, segment: Segment, entries: dict[str, Any]) -> Measurements:
+    """Measure a segment that is not empty.
+
+    `entries` holds what the reader set: `texture`, and the two ends of `long` or `short`.
+    """
+    hu = ct.voxels[segment.box]
+    check_finite(hu)
+    diameters = measure_diameters(segment, ct.grid)
+    solid_part_mm = _solid_part_mm(ct, segment)
+    measured = Measurements(
+        center_ras_mm=tuple(segment_points_ras_mm(segment, ct.grid).mean(axis=0).tolist()),
+        volume_mm3=segment.voxel_count * ct.grid.voxel_ml * 1000,
+        long=diameters.long,
+        short=diameters.short,
+        mean_hu=float(hu[segment.mask].mean(dtype=float)),
+        texture=_texture(ct, segment, diameters.long.length_mm, solid_part_mm),
+        solid_part_mm=solid_part_mm,
+    )
+    measured = _with_entries(measured, entries)
+    if measured.short.length_mm > measured.long.length_mm:
+        measured = replace(measured, long=measured.short, short=measured.long)
+    is_part_solid = measured.texture is Texture.PART_SOLID
+    return measured if is_part_solid else replace(measured, solid_part_mm=None)
+
+
+def _with_entries(measured: Measurements, entries: dict[str, Any]) -> Measurements:
+    try:
+        changes: dict[str, Any] = {
+            name: Caliper.between(*entries[name]) for name in CALIPERS if name in entries
+        }
+        if "texture" in entries:
+            changes["texture"] = Texture(entries["texture"])
+    except (TypeError, ValueError) as error:
+        raise RefusalError(f"What was entered for a nodule cannot be used: {error}") from error
+    return replace(measured, **changes, set_by_reader=tuple(changes))
+
+
+def _texture(ct: Volume, segment: Segment, long_mm: float, solid_part_mm: float | None) -> Texture:
+    """Judged on the deepest quarter of the nodule, which partial volume dims the least."""
+    spacing_mm = ct.grid.spacing_mm
+    depth_mm = ndimage.distance_transform_edt(np.pad(segment.mask, 1), spacing_mm)[1:-1, 1:-1, 1:-1]
+    depth_mm, hu = depth_mm[segment.mask].round(3), ct.voxels[segment.box][segment.mask]
+    core_hu = hu[depth_mm >= np.quantile(depth_mm, 0.5)]
+    if long_mm < BLURRED_BELOW_MM:
+        is_solid = np.quantile(hu, 0.9) > SMALL_SOLID_ABOVE_HU
+        return Texture.SOLID if is_solid else Texture.GROUND_GLASS
+    if np.mean(core_hu > SOLID_ABOVE_HU) >= SOLID_SHARE:
+        return Texture.SOLID
+    has_solid_part = (solid_part_mm or 0) >= SMALLEST_SOLID_PART_MM
+    return Texture.PART_SOLID if has_solid_part else Texture.GROUND_GLASS
+
+
+def _solid_part_mm(ct: Volume, segment: Segment) -> float | None:
+    pieces, count = ndimage.label(segment.mask & (ct.voxels[segment.box] > SOLID_ABOVE_HU))
+    if count == 0:
+        return None
+    largest = pieces == np.bincount(pieces.ravel())[1:].argmax() + 1
+    part = Segment.from_mask(segment.label, largest, segment.box)
+    return measure_diameters(part, ct.grid).long.length_mm

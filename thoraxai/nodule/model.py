@@ -1,0 +1,88 @@
+"""FGP-Net, the radiomics classifier and their combination, loaded from one file."""
+
+import numpy as np
+import torch
+from scipy import special
+
+from thoraxai.imaging.resampling import respace
+from thoraxai.imaging.segments import Segment
+from thoraxai.imaging.volume import Array, Grid, Volume
+from thoraxai.learning.devices import to_array, to_tensor
+from thoraxai.learning.loaded import Builders, LoadedModel
+from thoraxai.learning.model_file import Model
+from thoraxai.learning.runtime import Networks
+from thoraxai.nodule.network import ANSWERS, FgpNet, joint_logit
+from thoraxai.nodule.patches import MEASURES, NodulePatch
+from thoraxai.nodule.result import Malignancy
+from thoraxai.nodule.settings import BUNDLED_MODEL, NoduleSettings
+from thoraxai.nodule.views import View
+from thoraxai.radiomics.classifier import RadiomicsClassifier
+from thoraxai.radiomics.extraction import extract_features
+
+DRIVERS_SHOWN = 5
+
+
+class NoduleModel(LoadedModel):
+    """The scoring model, to pass to `analyse_nodules`."""
+
+    task = "nodule"
+    bundled = BUNDLED_MODEL
+
+    def _set_up(self, model: Model) -> Builders:
+        self.settings = NoduleSettings(**self.card.settings)
+        self._radiomics = RadiomicsClassifier.from_stored(
+            self.settings.radiomics, model.tensors_of("radiomics")
+        )
+        return {f"fgp-{number}": FgpNet for number in range(self.settings.networks)}
+
+    def score(self, ct: Volume, segment: Segment) -> Malignancy:
+        """Both opinions of one nodule, and their combination."""
+        settings, patch = self.settings, NodulePatch.of(ct, segment, self.settings)
+        logit, responses = self.runtime.run(
+            lambda networks, device: ask_networks(networks, device, patch, settings)
+        )
+        features = extract_features(ct, segment)
+        radiomics = self._radiomics.probability(features)
+        fgp = float(special.expit(np.dot(settings.fgp_calibration, (logit, 1))))
+        both = np.dot(settings.combination, (logit, float(bounded_logit(radiomics)), 1))
+        firing = responses[int(fgp >= 0.5)]
+        grid = respace(patch.grid, patch.grid.spacing_mm * patch.grid.shape / firing.shape)
+        return Malignancy(
+            probability=float(special.expit(both)),
+            fgp=fgp,
+            radiomics=radiomics,
+            name=settings.score_name,
+            label_meaning=self.card.label_meaning,
+            drivers=tuple(self._radiomics.drivers(features, DRIVERS_SHOWN)),
+            firing=Volume(firing / max(firing.max(), 1e-6), grid.ijk_to_ras_mm),
+        )
+
+    def warm_up(self) -> None:
+        """Run each network once."""
+        shape = (self.settings.patch_voxels,) * 3
+        blank = NodulePatch(
+            np.zeros((2, *shape), np.float16),
+            np.zeros(len(MEASURES), np.float32),
+            Grid(shape, np.eye(4)),
+        )
+        self.runtime.run(
+            lambda networks, device: ask_networks(networks, device, blank, self.settings)
+        )
+
+
+def ask_networks(
+    networks: Networks, device: torch.device, patch: NodulePatch, settings: NoduleSettings
+) -> tuple[float, Array]:
+    """The mean logit, and where the benign and the malignant filters respond."""
+    cube = View().resized(to_tensor(patch.layers, device), settings.input_voxels)[None]
+    measures = to_tensor(patch.measures, device)[None]
+    answers = torch.cat([network(cube, measures).float() for network in networks.values()])
+    if not answers.isfinite().all():
+        raise RuntimeError("it gave values that are not numbers.")
+    responses = answers[:, ANSWERS:].mean(0).reshape(2, *(settings.input_voxels // 2,) * 3)
+    return float(joint_logit(answers).mean()), to_array(responses)
+
+
+def bounded_logit(probability: Array | float) -> Array:
+    """The logit, kept finite."""
+    return np.asarray(special.logit(np.clip(probability, 1e-4, 1 - 1e-4)))

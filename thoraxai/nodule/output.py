@@ -1,0 +1,64 @@
+"""A NoduleFGP result as files."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from thoraxai.imaging.reading import Scan
+from thoraxai.imaging.segments import Segmentation
+from thoraxai.imaging.volume import Volume
+from thoraxai.imaging.windows import LUNG
+from thoraxai.nodule.result import Nodule, NoduleResult, details, drivers, table
+from thoraxai.reporting.case_folder import Report, Section, write_case_folder
+from thoraxai.reporting.pictures import Picture, Plane, key_image
+
+METHOD = (
+    "The long diameter is the longest in any axial slice, and the short one is at a right angle "
+    "to it. The type is estimated from attenuation unless marked as yours. Images are in a lung "
+    "window."
+)
+
+
+def write_nodule_result(folder: Path | str, scan: Scan, result: NoduleResult) -> dict[str, Any]:
+    """Write the masks, the report and `result.json`, and return what the last holds."""
+    result_json: dict[str, Any] = result.to_json() | {
+        "scan": scan.source,
+        "warnings": [*scan.warnings, *result.warnings],
+    }
+    sections = [
+        Section([details(entry), drivers(entry)], list(_pictures(scan.volume, nodule)))
+        for nodule, entry in zip(result.nodules, result_json["nodules"], strict=True)
+    ]
+    report = Report("Lung nodules", table(result_json), [], METHOD, sections)
+    write_case_folder(Path(folder), result_json, result.segmentation, result.all_segments, report)
+    return result_json
+
+
+def _pictures(ct: Volume, nodule: Nodule) -> Iterator[Picture]:
+    sizes = nodule.measurements
+    middle_mm = np.add(sizes.long.start_ras_mm, sizes.long.end_ras_mm) / 2
+    field_mm = max(70, 2 * nodule.box.extent_mm.max())
+    outline = Segmentation(ct.grid, (nodule.segment,))
+    yield key_image(
+        ct,
+        outline,
+        Plane.AXIAL,
+        middle_mm,
+        LUNG,
+        f"At its widest, axial, {field_mm:.0f} mm across",
+        field_mm=field_mm,
+        calipers=(sizes.long, sizes.short),
+    )
+    if nodule.malignancy:
+        yield key_image(
+            ct,
+            Segmentation(ct.grid, ()),
+            Plane.AXIAL,
+            middle_mm,
+            LUNG,
+            "Where FGP-Net's discriminative filters fire. This is no map of cancer",
+            field_mm=field_mm,
+            heat=nodule.malignancy.firing,
+        )

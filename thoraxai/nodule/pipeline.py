@@ -1,0 +1,191 @@
+"""From clicks, boxes or an outline to each nodule's numbers. Every interface calls this."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import ndimage
+
+from thoraxai.errors import RefusalError
+from thoraxai.imaging.resampling import reorient
+from thoraxai.imaging.segments import Segment, Segmentation
+from thoraxai.imaging.validation import check_ct
+from thoraxai.imaging.volume import Grid, Volume
+from thoraxai.lesion.outlining import add_lesion, check_prompt
+from thoraxai.lesion.prompts import Prompt
+from thoraxai.nodule.labels import next_label, nodule_label
+from thoraxai.nodule.measurements import measure_nodule
+from thoraxai.nodule.result import Malignancy, Nodule, NoduleResult
+
+if TYPE_CHECKING:
+    from thoraxai.lesion.model import LesionModel
+    from thoraxai.nodule.model import NoduleModel
+
+MOST_NODULES = 200
+SAME_NODULE_GAP_MM = 2.0
+"""Pieces of one label that lie closer than this, or one slice, are one nodule."""
+AIR_BELOW_HU = -930
+
+
+def analyse_nodules(
+    ct: Volume,
+    prompts: Sequence[Prompt | ArrayLike],
+    outliner: LesionModel,
+    model: NoduleModel | None = None,
+) -> NoduleResult:
+    """Outline, measure and score the nodule at each click or in each box.
+
+    Args:
+        ct: A CT in HU, or any part of one, in any axis order.
+        prompts: Points in RAS millimetres, or `Prompt.box` for a box.
+        outliner: The lesion model.
+        model: Without it there are no scores.
+
+    Raises:
+        RefusalError: If the volume is no CT, or a prompt is not on it.
+    """
+    started = time.perf_counter()
+    given = [one if isinstance(one, Prompt) else Prompt.click(one) for one in prompts]
+    _check_count(len(given))
+    for prompt in given:
+        check_prompt(prompt, ct.grid)
+    outline, misses = Segmentation(ct.grid, ()), []
+    for prompt in given:
+        label = nodule_label(len(outline.segments) + 1)
+        segment, miss = add_lesion(ct, prompt, outliner, label, outline)
+        if miss:
+            misses.append(miss)
+        else:
+            outline = replace(outline, segments=(*outline.segments, segment))
+    result = measure_nodules(ct, outline, model)
+    failure = outliner.runtime.gpu_failure
+    return replace(
+        result,
+        models=(outliner.identity, *result.models),
+        warnings=tuple(dict.fromkeys(filter(None, (*misses, *result.warnings, failure)))),
+        device=result.device or outliner.runtime.device_name,
+        analysis_seconds=time.perf_counter() - started,
+    )
+
+
+def measure_nodules(
+    ct: Volume,
+    outline: Segmentation,
+    model: NoduleModel | None = None,
+    entries: Mapping[str, dict[str, Any]] | None = None,
+    remembered: dict[object, Malignancy] | None = None,
+) -> NoduleResult:
+    """Measure and score an outline. Each separate piece of each segment is a nodule.
+
+    Args:
+        ct: The scan.
+        outline: Segments on its grid.
+        model: Without it there are no scores, and torch is not needed.
+        entries: By label number, what the reader set: see `measure_nodule`.
+        remembered: Pass the same dictionary for one scan, and only changed nodules are scored.
+    """
+    started = time.perf_counter()
+    check_ct(ct, every_voxel=False)
+    if not outline.grid.matches(ct.grid):
+        raise RefusalError("The outline is not on the grid of this scan.")
+    segments, warnings = separate_nodules(outline)
+    scores = {} if remembered is None else remembered
+    nodules = []
+    for segment in segments:
+        sizes = measure_nodule(ct, segment, (entries or {}).get(str(segment.label.value), {}))
+        box = Prompt.around(segment, ct.grid)
+        score, withheld = None, _why_no_score(box, sizes.mean_hu, model)
+        if model and not withheld:
+            key = model.identity["sha256"], str(segment.box), segment.mask.tobytes()
+            score = scores[key] = scores.get(key) or model.score(ct, segment)
+        nodules.append(Nodule(segment, sizes, box, score, withheld))
+    scored = [nodule for nodule in nodules if nodule.malignancy]
+    return NoduleResult(
+        nodules=tuple(nodules),
+        segmentation=Segmentation(ct.grid, tuple(segments)),
+        models=(model.identity,) if model and scored else (),
+        warnings=(*warnings, *_cautions(ct, nodules, model)),
+        device=model.runtime.device_name if model and scored else None,
+        analysis_seconds=time.perf_counter() - started,
+    )
+
+
+def separate_nodules(outline: Segmentation) -> tuple[list[Segment], list[str]]:
+    """A segment for each nodule, and remarks. A label stays with its largest piece."""
+    taken = {segment.label.value for segment in outline.segments}
+    nodules, remarks = [], []
+    for segment in (one for one in outline.segments if one.voxel_count):
+        label = segment.label
+        is_unnamed = label.name == f"Label {label.value}"
+        labels = [nodule_label(label.value) if is_unnamed else label]
+        pieces = _pieces(segment, outline.grid)
+        for _ in pieces[1:]:
+            labels.append(next_label(taken))
+            taken.add(labels[-1].value)
+        nodules += [replace(piece, label=one) for piece, one in zip(pieces, labels, strict=True)]
+        _check_count(len(nodules))
+        if len(pieces) > 1 and not is_unnamed:
+            names = ", ".join(one.name for one in labels)
+            remarks.append(f"'{label.name}' is in {len(pieces)} pieces, measured apart as {names}.")
+    return sorted(nodules, key=lambda one: one.label.value), remarks
+
+
+def _pieces(segment: Segment, grid: Grid) -> list[Segment]:
+    reach = np.maximum(np.round(SAME_NODULE_GAP_MM / grid.spacing_mm), 1).astype(int)
+    bridged = ndimage.maximum_filter(np.pad(segment.mask, [(one, one) for one in reach]), reach + 1)
+    numbers, count = ndimage.label(bridged, np.ones((3, 3, 3)))
+    _check_count(count)
+    numbers = numbers[tuple(slice(one, -one) for one in reach)] * segment.mask
+    pieces = [
+        Segment.from_mask(
+            segment.label,
+            numbers[box] == number,
+            tuple(
+                slice(outer.start + side.start, outer.start + side.stop)
+                for outer, side in zip(segment.box, box, strict=True)
+            ),
+        )
+        for number, box in enumerate(ndimage.find_objects(numbers), 1)
+    ]
+    return sorted(
+        pieces, key=lambda piece: (-piece.voxel_count, Prompt.around(piece, grid).center_ras_mm)
+    )
+
+
+def _check_count(count: int) -> None:
+    if count > MOST_NODULES:
+        raise RefusalError(f"There are more than {MOST_NODULES} nodules, which is the limit.")
+
+
+def _why_no_score(box: Prompt, mean_hu: float, model: NoduleModel | None) -> str | None:
+    if model is None:
+        return "No model was run."
+    smallest_mm, largest_mm = model.settings.diameter_range_mm
+    extent_mm = box.extent_mm
+    if extent_mm[1:].max() < smallest_mm or extent_mm.max() > largest_mm:
+        return f"The model knows only nodules of {smallest_mm:g} to {largest_mm:g} mm."
+    return "The outline holds only air." if mean_hu < AIR_BELOW_HU else None
+
+
+def _cautions(ct: Volume, nodules: Sequence[Nodule], model: NoduleModel | None) -> Iterator[str]:
+    for nodule in nodules:
+        name, sides = nodule.segment.label.name, zip(nodule.segment.box, ct.grid.shape, strict=True)
+        if any(side.start == 0 or side.stop == size for side, size in sides):
+            yield f"{name} reaches the edge of the scan, and may be larger than measured."
+        if model and nodule.malignancy:
+            usual_mm = model.settings.largest_usual_mm
+            if nodule.measurements.mean_diameter_mm > usual_mm:
+                yield f"{name} is a mass of over {usual_mm:g} mm; the model has seen few."
+    slice_mm = reorient(ct).grid.spacing_mm.max()
+    if nodules and slice_mm > (model.card.thickest_slice_mm if model else 2.5) + 0.05:
+        yield (
+            f"The slices are {slice_mm:.3g} mm apart, thicker than any that the nodule models have "
+            "seen. Sizes, type and score are less sure: use the thin series if there is one."
+        )
+    if model and model.runtime.gpu_failure:
+        yield model.runtime.gpu_failure

@@ -1,0 +1,172 @@
+"""What NoduleFGP found in a scan."""
+
+from dataclasses import asdict, astuple, dataclass
+from typing import Any
+
+import numpy as np
+
+from thoraxai.imaging.segments import Segment, Segmentation
+from thoraxai.imaging.volume import Volume
+from thoraxai.lesion.prompts import Prompt
+from thoraxai.nodule.measurements import Measurements
+from thoraxai.radiomics.classifier import Driver
+
+FORMAT_VERSION = 1
+NO_VALUE = "\N{EN DASH}"
+
+
+@dataclass(frozen=True, eq=False)
+class Malignancy:
+    """Three probabilities of whatever the model's training labels meant.
+
+    Attributes:
+        probability: The combination of `fgp` and `radiomics`.
+        name: What to call the numbers.
+        drivers: The radiomics features that moved this result most.
+        firing: Where the discriminative filters of FGP-Net's chosen class respond, from 0 to 1.
+    """
+
+    probability: float
+    fgp: float
+    radiomics: float
+    name: str
+    label_meaning: str
+    drivers: tuple[Driver, ...]
+    firing: Volume
+
+
+@dataclass(frozen=True, eq=False)
+class Nodule:
+    """One nodule. Where it has no `malignancy`, `withheld` says why."""
+
+    segment: Segment
+    measurements: Measurements
+    box: Prompt
+    malignancy: Malignancy | None
+    withheld: str | None
+
+    def to_json(self) -> dict[str, Any]:
+        """Its entry in `result.json`."""
+        sizes, score = self.measurements, self.malignancy
+        return {
+            "label": self.segment.label.value,
+            "name": self.segment.label.name,
+            "center_ras_mm": np.round(sizes.center_ras_mm, 2).tolist(),
+            "box_ras_mm": self.box.corners_ras_mm[[0, -1]].round(2).tolist(),
+            "volume_mm3": round(sizes.volume_mm3, 1),
+            "long_diameter_mm": round(sizes.long.length_mm, 1),
+            "short_diameter_mm": round(sizes.short.length_mm, 1),
+            "mean_diameter_mm": round(sizes.mean_diameter_mm, 1),
+            "calipers_ras_mm": {"long": astuple(sizes.long), "short": astuple(sizes.short)},
+            "mean_hu": round(sizes.mean_hu, 1),
+            "texture": sizes.texture.value,
+            "solid_part_mm": sizes.solid_part_mm and round(sizes.solid_part_mm, 1),
+            "set_by_reader": list(sizes.set_by_reader),
+            "malignancy": {
+                "probability": score and round(score.probability, 4),
+                "fgp": score and round(score.fgp, 4),
+                "radiomics": score and round(score.radiomics, 4),
+                "name": score and score.name,
+                "label_meaning": score and score.label_meaning,
+                "drivers": [asdict(driver) for driver in score.drivers] if score else [],
+                "withheld": self.withheld,
+            },
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class NoduleResult:
+    """The nodules that were pointed out, on the scan's own grid.
+
+    Attributes:
+        models: Name, checksum, licence and label meaning of each model that was used.
+        warnings: What a reader should know beside the numbers.
+        device: Where the networks ran; None if none did.
+        analysis_seconds: From the volume in memory to this result.
+    """
+
+    nodules: tuple[Nodule, ...]
+    segmentation: Segmentation
+    models: tuple[dict[str, str], ...]
+    warnings: tuple[str, ...]
+    device: str | None
+    analysis_seconds: float
+
+    @property
+    def all_segments(self) -> Segmentation:
+        """The final segments; there are no others."""
+        return self.segmentation
+
+    def overlay(self, label_value: int) -> Volume | None:
+        """Where the discriminative filters fire on one nodule, if it was scored."""
+        scores = (one.malignancy for one in self.nodules if one.segment.label.value == label_value)
+        return next((score.firing for score in scores if score), None)
+
+    def to_json(self) -> dict[str, Any]:
+        """The contents of `result.json`."""
+        count = len(self.nodules)
+        outlined = f"{count} nodule{'s' * (count > 1)}" if count else "Nothing"
+        return {
+            "format_version": FORMAT_VERSION,
+            "task": "nodule",
+            "summary": f"{outlined} outlined. The lungs were not searched.",
+            "nodules": [nodule.to_json() for nodule in self.nodules],
+            "models": list(self.models),
+            "warnings": list(self.warnings),
+            "device": self.device,
+            "seconds": {"analysis": round(self.analysis_seconds, 3)},
+        }
+
+
+def table(result_json: dict[str, Any]) -> list[tuple[str, ...]]:
+    """A row for each nodule, the header first; nothing if there are none."""
+    nodules = result_json["nodules"]
+    score_name = next(filter(None, (one["malignancy"]["name"] for one in nodules)), "Score")
+    rows = [
+        (
+            one["name"],
+            f"{one['mean_diameter_mm']:.1f} mm",
+            one["texture"],
+            percent(one["malignancy"]["probability"]),
+        )
+        for one in nodules
+    ]
+    return [("Nodule", "Mean diameter", "Type", score_name), *rows] if rows else []
+
+
+def details(nodule_json: dict[str, Any]) -> list[tuple[str, ...]]:
+    """Everything about one nodule as every interface shows it, the header first."""
+    one, score = nodule_json, nodule_json["malignancy"]
+    long_mm, short_mm, mean_mm = (one[f"{axis}_diameter_mm"] for axis in ("long", "short", "mean"))
+    moved = " (your calipers)" * bool({"long", "short"} & set(one["set_by_reader"]))
+    solid_part = f", solid part {one['solid_part_mm']:.1f} mm" if one["solid_part_mm"] else ""
+    rows: list[tuple[str, ...]] = [
+        (one["name"], ""),
+        (
+            "Diameters",
+            f"{long_mm:.1f} \N{MULTIPLICATION SIGN} {short_mm:.1f} mm, mean {mean_mm:.1f}{moved}",
+        ),
+        ("Volume", f"{one['volume_mm3']:,.0f} mm\N{SUPERSCRIPT THREE}"),
+        ("Mean attenuation", f"{one['mean_hu']:z.0f} HU"),
+        ("Type", one["texture"] + solid_part + " (yours)" * ("texture" in one["set_by_reader"])),
+    ]
+    if score["probability"] is None:
+        return [*rows, ("No score", score["withheld"])]
+    parts = f"FGP-Net {percent(score['fgp'])}, radiomics {percent(score['radiomics'])}"
+    return [*rows, (score["name"], f"{percent(score['probability'])} ({parts})")]
+
+
+def drivers(nodule_json: dict[str, Any]) -> list[tuple[str, ...]]:
+    """The features that drove a nodule's radiomics score, the header first; nothing without one."""
+    rows = [
+        (driver["description"], "raises it" if driver["contribution"] > 0 else "lowers it")
+        for driver in nodule_json["malignancy"]["drivers"]
+    ]
+    return [("What drove the radiomics score", ""), *rows] if rows else []
+
+
+def percent(probability: float | None) -> str:
+    """No model is sure enough to say 0% or 100%."""
+    if probability is None:
+        return NO_VALUE
+    return "<1%" if probability < 0.01 else ">99%" if probability > 0.99 else f"{probability:.0%}"

@@ -1,0 +1,56 @@
+"""ThymomaStage as the worker and the panel see it."""
+
+from dataclasses import replace
+
+import thoraxai
+from thoraxai.imaging.segments import Segmentation
+from thoraxai.imaging.volume import Volume
+from thoraxai.imaging.windows import MEDIASTINAL
+from thoraxai.tasks import Given, Json, Task
+from thoraxai.thymoma.alignment import Aligner
+from thoraxai.thymoma.form import ReadingForm
+from thoraxai.thymoma.labels import THYMOMA
+from thoraxai.thymoma.pipeline import analyse_thymoma
+from thoraxai.thymoma.result import ThymomaResult, table
+
+
+class _Measurer:
+    """Keeps the alignment of the unenhanced scan from one edit to the next."""
+
+    def __init__(self, ct: Volume) -> None:
+        self._ct = ct
+        self._aligner: Aligner | None = None
+
+    def __call__(self, outline: Segmentation, given: Given) -> ThymomaResult:
+        if given.second_scan is None:
+            self._aligner = None
+        elif self._aligner is None or self._aligner.unenhanced is not given.second_scan:
+            self._aligner = Aligner(self._ct, given.second_scan)
+        result = analyse_thymoma(
+            self._ct,
+            outline,
+            box=given.box,
+            form=ReadingForm.from_json(given.form),
+            unenhanced=self._aligner,
+            model=given.model,
+        )
+        if given.blind:
+            return replace(result, estimates=(), withheld="It appears once you have made your call.")
+        return result
+
+
+def _filled_items(result: Json) -> Json:
+    return {key: item["value"] for key, item in result["form"].items() if item["source"]}
+
+
+TASK = Task(
+    name="thymoma",
+    labels=(THYMOMA,),
+    window=MEDIASTINAL,
+    default_model="",
+    load_model=lambda name: thoraxai.StageModel(name),
+    measurer=_Measurer,
+    table=table,
+    focus_ras_mm=lambda result: result["lesion"]["center_ras_mm"],
+    accepted_form=_filled_items,
+)
