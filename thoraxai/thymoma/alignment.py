@@ -21,7 +21,7 @@ REGION_VOXELS = 40_000
 FINEST_MM = 2.0
 CONTRAST_FREE_HU = (-200, 20)
 """Lung, fat and soft tissue differ in this range, and contrast changes nothing in it."""
-LEAST_CORRELATION = 0.85
+LEAST_CORRELATION = 0.9
 LEAST_BLOOD_RISE_HU = 20
 UNENHANCED_BLOOD_UP_TO_HU = 85
 NOT_SCANNED_HU = -1e6
@@ -145,7 +145,9 @@ def _check_pair(enhanced_hu: Array, unenhanced_hu: Array) -> None:
     """Refuse two aligned patches unless they differ by contrast in the first, and little else."""
     both = np.isfinite(enhanced_hu + unenhanced_hu)
     if both.sum() < np.isfinite(enhanced_hu).sum() / 2:
-        raise RefusalError(NOT_COVERED)
+        raise RefusalError(
+            "The unenhanced scan does not cover the lesion, or could not be aligned."
+        )
     first, second = (_anatomy(hu)[both] for hu in (enhanced_hu, unenhanced_hu))
     if min(first.std(), second.std()) < 1 or np.corrcoef(first, second)[0, 1] < LEAST_CORRELATION:
         raise RefusalError(NOT_ALIGNED)

@@ -18,6 +18,8 @@ from thoraxai.thymoma.watermark import is_marked
 
 DARKEST = 0.25
 """The bottom of the window. The empty cube is 0, so that the ROI's edge shows even against lung."""
+MARK_MARGIN_MM = 10
+"""A small ROI alone has too few different values to show that it is a phantom's."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +29,7 @@ class Cutout:
     Attributes:
         values: Upright, and no larger than the cube: from `DARKEST` to 1 inside, 0 outside.
         scale: 1, or less if it had to be shrunk to fit.
-        from_phantom: Whether every voxel of the scan under it is from one of our phantoms.
+        from_phantom: Whether every voxel of the scan around it is from one of our phantoms.
     """
 
     values: Array
@@ -46,7 +48,8 @@ def cut_out(ct: Volume, roi: Segment | Prompt, settings: StageSettings) -> Cutou
     values = np.interp(hu_on(ct, grid), (low_hu, high_hu), (DARKEST, 1))
     if isinstance(part, Segment):
         values *= share_on(part, ct.grid, grid)
-    return Cutout(values.astype(np.float16), scale, is_marked(voxels_under(ct, grid).voxels))
+    around = voxels_under(ct, grid_over(box, 1.0, MARK_MARGIN_MM))
+    return Cutout(values.astype(np.float16), scale, is_marked(around.voxels))
 
 
 def in_cube(values: Array, cube: tuple[int, ...], place: ArrayLike = 0.5) -> Array:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from thoraxai.errors import RefusalError
 from thoraxai.imaging.calipers import Diameters, measure_diameters
@@ -15,12 +16,15 @@ from thoraxai.thymoma.form import ReadingForm
 from thoraxai.thymoma.labels import is_filled_box, largest_part
 from thoraxai.thymoma.regions import grid_over, hu_on, share_on
 from thoraxai.thymoma.shape import Outline, measure_outline
-from thoraxai.thymoma.tissue import Tissue, measure_tissue
+from thoraxai.thymoma.tissue import FAT_UP_TO_HU, Tissue, measure_tissue
 
 MARGIN_MM = 8
 MOST_VOXELS = 400_000
 """A large lesion is measured on voxels coarser than 1 mm, so that it takes no longer."""
 FEWEST_SLICES_FOR_SHAPE = 4
+MOST_MISSING_SHARE = 0.25
+VESSELS_WITHIN_MM = 40
+ENHANCED_BLOOD_FROM_HU = 70
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,13 @@ def slice_spacing_mm(ct: Volume) -> float:
     return float(reorient(ct).grid.spacing_mm[0])
 
 
+def looks_enhanced(ct: Volume, lesion: Prompt) -> bool:
+    """Whether a bright ball of 21 mm lies near the lesion. The aorta holds one, the sternum not."""
+    hu = hu_on(ct, grid_over(lesion, 3.0, VESSELS_WITHIN_MM))
+    ball = np.linalg.norm(np.indices((7, 7, 7)) - 3, axis=0) <= 3.2
+    return bool(ndimage.binary_erosion(hu >= ENHANCED_BLOOD_FROM_HU, ball).any())
+
+
 def measure_lesion(ct: Volume, segment: Segment, aligner: Aligner | None = None) -> Lesion:
     """Measure a segment that is not empty. An unenhanced scan that fails gives a warning."""
     part = largest_part(segment)
@@ -73,16 +84,19 @@ def measure_lesion(ct: Volume, segment: Segment, aligner: Aligner | None = None)
     share = share_on(part, ct.grid, grid)
     inside = share >= 0.5
     warnings = _outline_warnings(segment, part, ct.grid)
+    if not looks_enhanced(ct, box):
+        warnings.append("No vessel near the lesion enhances. The method is for enhanced CT.")
 
     outline = tissue = unenhanced_hu = shift_mm = None
     if not is_filled_box(part):
+        hu, thickest_mm = hu_on(ct, grid), slice_mm
         if aligner and inside.any():
             try:
-                unenhanced_hu, shift_mm = _unenhanced(aligner, box, grid, inside)
+                unenhanced_hu, shift_mm = _unenhanced(aligner, box, grid, inside & (hu > 0))
+                thickest_mm = max(slice_mm, slice_spacing_mm(aligner.unenhanced))
             except RefusalError as refusal:
                 warnings.append(f"{refusal} Enhancement was not measured.")
-        thickest_mm = max(slice_mm, slice_spacing_mm(aligner.unenhanced) if aligner else 0)
-        tissue = measure_tissue(hu_on(ct, grid), unenhanced_hu, inside, voxel_mm, thickest_mm)
+        tissue = measure_tissue(hu, unenhanced_hu, inside, voxel_mm, thickest_mm)
         if tissue is None:
             warnings.append("The outline holds too little soft tissue to measure its inside.")
         if round(box.extent_mm[0] / slice_mm) >= FEWEST_SLICES_FOR_SHAPE:
@@ -98,12 +112,14 @@ def measure_lesion(ct: Volume, segment: Segment, aligner: Aligner | None = None)
     )
 
 
-def _unenhanced(aligner: Aligner, box: Prompt, grid: Grid, inside: Mask) -> tuple[Array, float]:
+def _unenhanced(aligner: Aligner, box: Prompt, grid: Grid, tissue: Mask) -> tuple[Array, float]:
     """Its values on the lesion's grid, and how far it was moved."""
     aligned = aligner.aligned(box)
     hu = scanned_hu(aligned, grid)
-    if np.isnan(hu[inside]).any():
+    if np.isnan(hu[tissue]).any():
         raise RefusalError(NOT_COVERED)
+    if np.sum(hu[tissue] < FAT_UP_TO_HU) > MOST_MISSING_SHARE * tissue.sum():
+        raise RefusalError("The unenhanced scan shows fat or lung where the lesion is.")
     before_mm = aligner.unenhanced.grid.to_ras_mm(aligned.grid.to_kji(box.center_ras_mm))
     return np.nan_to_num(hu), round(float(np.linalg.norm(before_mm - box.center_ras_mm)), 1)
 

@@ -64,19 +64,18 @@ class StageModel(LoadedModel):
         probability = float(self.scores(in_cube(cutout.values, self.settings.cube)[None])[0])
         auc = self.card.metrics.get("auc")
         if self.settings.truth is Truth.PHANTOM:
-            source, basis = (
-                Source.DEMONSTRATION,
-                "Trained on phantoms. It says nothing of patients.",
-            )
-        elif auc:
-            source = Source.NETWORK
-            basis = "Weak evidence: " if auc["mean"] < WEAK_BELOW_AUC else ""
-            basis += "AUC {mean:.2f} (95% CI {low:.2f} to {high:.2f}, {patients} patients).".format(
-                **auc
-            )
-        else:
-            source, basis = Source.NETWORK, "Its accuracy has not been measured."
-        return StageEstimate(source, probability, auc["mean"] if auc else None, basis)
+            basis = "Trained on phantoms. It says nothing of patients."
+            return StageEstimate(Source.DEMONSTRATION, probability, None, basis)
+        if not auc:
+            return StageEstimate(Source.NETWORK, probability, None, "Its accuracy is not known.")
+        basis = "AUC {mean:.2f} (95% CI {low:.2f} to {high:.2f}, {patients} patients).".format(
+            **auc
+        )
+        if auc["low"] <= 0.5:
+            basis = f"Not shown to beat chance: {basis}"
+        elif auc["mean"] < WEAK_BELOW_AUC:
+            basis = f"Weak evidence: {basis}"
+        return StageEstimate(Source.NETWORK, probability, auc["mean"], basis)
 
     def scores(self, cubes: Array) -> Array:
         """The network's output from 0 to 1 for (batch, K, J, I), whatever its labels meant."""

@@ -151,7 +151,7 @@ def _summary(lesion: Json, stage: Json) -> str:
     if not (source := stage["source"]):
         return f"{size} No stage is given."
     auc = stage["estimates"][source]["auc"]
-    evidence = f" (AUC {auc:.2f})" if auc and source != Source.DEMONSTRATION else ""
+    evidence = f" (AUC {auc:.2f})" if auc else ""
     return (
         f"{size} {SYSTEM} stage II rather than I: {_percent(stage['probability_ii'])}, "
         f"{TITLES[source]}{evidence}."

@@ -12,7 +12,7 @@ from thoraxai.imaging.volume import Array
 
 ROUND_UP_TO_ELONGATION = 1.25
 CONVEX_FROM_SOLIDITY = 0.93
-SMOOTH_UP_TO_MM = 2.0
+SMOOTH_UP_TO_MM = 2.5
 SMOOTHING_MM = 4.0
 PIXEL_STEPS_MM = 1.0
 """Detail below this is the outline's pixels, and no part of the contour."""

@@ -15,6 +15,7 @@ RIM_MM = 2.0
 SMOOTHING_MM = 2.0
 SMALLEST_CORE_ML = 0.25
 ENHANCES_FROM_HU = 10
+VESSEL_FROM_RISE_HU = 200
 FLUID_UP_TO_HU = 20
 FAT_UP_TO_HU = -40
 HOMOGENEOUS_UP_TO_HU = 25
@@ -85,6 +86,8 @@ def measure_tissue(
     solid = reached & (hu > FLUID_UP_TO_HU if rise_hu is None else rise_hu >= ENHANCES_FROM_HU)
     cystic = reached & ~solid & (hu > FAT_UP_TO_HU)
     solid_core = soft & _shrunk(solid, voxel_mm, slice_mm)
+    if rise_hu is not None:
+        solid_core &= rise_hu < VESSEL_FROM_RISE_HU
     has_solid_part = bool(solid_core.sum() * voxel_ml >= SMALLEST_SOLID_ML)
     enhancement_hu = None
     if unenhanced_hu is not None and has_solid_part:
