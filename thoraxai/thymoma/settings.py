@@ -10,6 +10,11 @@ from thoraxai.errors import RefusalError
 DEMONSTRATION_MODEL = "thymoma-demo"
 DEMONSTRATION_BOX_MODEL = "thymoma-demo-box"
 NETWORK = "stage"
+PAPER_STEPS = 720
+PAPER_BATCH = 16
+PAPER_FOLDS = 5
+LEARNING_RATE = 0.12
+"""The paper's is 1.2 times a power of ten that cannot be read in our copy."""
 DENSENET_121_BLOCKS = (6, 12, 24, 16)
 
 

@@ -1,0 +1,104 @@
+"""`thoraxai compare`."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from thoraxai.cli.options import Device, OutFolder
+from thoraxai.errors import RefusalError
+from thoraxai.thymoma.settings import (
+    LEARNING_RATE,
+    PAPER_BATCH,
+    PAPER_FOLDS,
+    PAPER_STEPS,
+    StageSettings,
+    Truth,
+)
+
+DEFAULT = StageSettings()
+
+
+def compare(
+    cohort: Annotated[Path, typer.Argument(metavar="COHORT", help="A thymoma cohort's folder.")],
+    out: OutFolder,
+    name: Annotated[str, typer.Option(metavar="TEXT", help="Begins both models' names.")] = "stage",
+    reader: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Use only this reader's outlines.")
+    ] = None,
+    start: Annotated[
+        str | None,
+        typer.Option(
+            metavar="WEIGHTS",
+            help="A ThoraxAI model, a safetensors file of a 2D DenseNet-121, or 'imagenet' to "
+            "download one.",
+        ),
+    ] = None,
+    stand_in: Annotated[
+        bool,
+        typer.Option("--stand-in", help="The labels are no true stages: the models give none."),
+    ] = False,
+    cube: Annotated[
+        tuple[int, int, int], typer.Option(metavar="R A S", help="The input's size in voxels.")
+    ] = DEFAULT.cube[::-1],  # type: ignore[assignment]
+    spacing: Annotated[
+        tuple[float, float, float], typer.Option(metavar="R A S", help="Its voxels in mm.")
+    ] = DEFAULT.spacing_mm[::-1],  # type: ignore[assignment]
+    blocks: Annotated[
+        str, typer.Option(metavar="N,N,...", help="Layers in each; DenseNet-121 is 6,12,24,16.")
+    ] = ",".join(map(str, DEFAULT.blocks)),
+    growth: Annotated[int, typer.Option(metavar="N", help="Channels that a layer adds.")] = (
+        DEFAULT.growth
+    ),
+    folds: Annotated[int, typer.Option(metavar="N")] = PAPER_FOLDS,
+    steps: Annotated[int, typer.Option(metavar="N", help="For each network.")] = PAPER_STEPS,
+    batch: Annotated[int, typer.Option(metavar="N")] = PAPER_BATCH,
+    learning_rate: Annotated[float, typer.Option(metavar="RATE")] = LEARNING_RATE,
+    seed: Annotated[int, typer.Option(metavar="N")] = 0,
+    device: Device = "auto",
+) -> None:
+    """Train thymoma stage networks on segmentations and on boxes, and compare them."""
+    if out.is_file():
+        raise RefusalError(f"--out must name a folder, and {out} is a file.")
+    if not re.fullmatch(r"\w[\w.-]*", name):
+        raise RefusalError("--name may hold only letters, digits, points and hyphens.")
+    if not re.fullmatch(r"[0-9]+(,[0-9]+)*", blocks):
+        raise RefusalError("--blocks takes numbers with commas between them, such as 2,4,8.")
+    settings = StageSettings(
+        truth=Truth.STAND_IN if stand_in else Truth.PATHOLOGY,
+        cube=cube[::-1],
+        spacing_mm=spacing[::-1],
+        blocks=tuple(map(int, blocks.split(","))),
+        growth=growth,
+    )
+    from thoraxai.cohort.folder import Cohort
+
+    opened = Cohort.open(cohort)
+
+    from thoraxai.learning.trainer import SgdSchedule
+    from thoraxai.thymoma.comparison import compare_rois
+    from thoraxai.thymoma.comparison_files import NOTICES, means_table, write_comparison
+    from thoraxai.thymoma.dataset import read_cohort
+    from thoraxai.thymoma.training import Recipe
+    from thoraxai.thymoma.transfer import starting_weights
+
+    schedule = SgdSchedule(steps, learning_rate, seed=seed)
+    recipe = Recipe(schedule, batch, starting_weights(start, settings) if start else None)
+    dataset = read_cohort(opened, settings, reader)
+    for reason, names in dataset.left_out.items():
+        typer.echo(f"Left out ({reason}): {', '.join(names)}")
+    comparison = compare_rois(
+        dataset, recipe, name=name, work_folder=out / "checkpoints", folds=folds, device=device
+    )
+    summary = write_comparison(out, comparison)
+    for row in means_table(summary):
+        typer.echo("".join(cell.ljust(14) for cell in row).rstrip())
+    for roi, figures in summary["rois"].items():
+        if shrunk := figures["shrunk"]:
+            typer.echo(
+                f"Warning: {shrunk} lesions were shrunk to fit the cube as a {roi}.", err=True
+            )
+    if notice := NOTICES[summary["settings"]["truth"]]:
+        typer.echo(notice)
+    typer.echo(f"Report: {out / 'comparison.html'}")
