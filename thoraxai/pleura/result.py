@@ -4,6 +4,8 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from thoraxai.imaging.segments import Segment, Segmentation
+from thoraxai.imaging.volume import Volume
+from thoraxai.pleura.malignancy.finding import MpeFinding, mpe_summary
 from thoraxai.pleura.measurements import Effusion
 
 FORMAT_VERSION = 1
@@ -22,6 +24,7 @@ class PleuraResult:
         warnings: What a reader should know beside the numbers.
         device: Where the networks ran; None if the outline was given.
         analysis_seconds: From the volume in memory to this result.
+        mpe: Whether the effusion is malignant; None until `with_mpe` is asked.
     """
 
     right: Effusion
@@ -32,6 +35,7 @@ class PleuraResult:
     warnings: tuple[str, ...]
     device: str | None
     analysis_seconds: float
+    mpe: MpeFinding | None = None
 
     @property
     def all_segments(self) -> Segmentation:
@@ -39,14 +43,22 @@ class PleuraResult:
         coarse = (self.coarse,) if self.coarse else ()
         return Segmentation(self.segmentation.grid, self.segmentation.segments + coarse)
 
+    def overlay(self, label_value: int) -> Volume | None:
+        """The MPE network's heat map from 0 to 1. Both sides share it, if they have fluid."""
+        has_fluid = any(
+            one.label.value == label_value and one.voxel_count for one in self.segmentation.segments
+        )
+        return self.mpe.heat if self.mpe and has_fluid else None
+
     def to_json(self) -> dict[str, Any]:
         """The contents of `result.json`."""
+        mpe = self.mpe.to_json() if self.mpe else {"probability": None, "source": None}
         return {
             "format_version": FORMAT_VERSION,
             "task": "pleura",
-            "summary": summary(self.right, self.left),
+            "summary": f"{summary(self.right, self.left)} {mpe_summary(mpe)}".rstrip(),
             "effusion": {"right": _rounded(self.right), "left": _rounded(self.left)},
-            "mpe": {"probability": None, "source": None},
+            "mpe": mpe,
             "models": list(self.models),
             "warnings": list(self.warnings),
             "device": self.device,
