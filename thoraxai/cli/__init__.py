@@ -5,7 +5,20 @@ import sys
 import typer
 
 from thoraxai import RESEARCH_NOTICE
-from thoraxai.cli import cohort, comparison, demo, doctor, features, models, nodule, pleura, thymoma
+from thoraxai.cli import (
+    cohort,
+    comparison,
+    demo,
+    doctor,
+    evaluate,
+    features,
+    models,
+    nodule,
+    pleura,
+    stats,
+    thymoma,
+    train,
+)
 from thoraxai.errors import RefusalError
 
 app = typer.Typer(
@@ -20,7 +33,10 @@ app.command()(thymoma.thymoma)
 app.command(cls=nodule.NoduleCommand)(nodule.nodule)
 app.command()(demo.demo)
 app.command()(features.features)
+app.command()(train.train)
+app.command()(evaluate.evaluate)
 app.command()(comparison.compare)
+app.command()(stats.stats)
 app.add_typer(cohort.app, name="cohort")
 app.add_typer(models.app, name="models")
 app.command()(doctor.doctor)

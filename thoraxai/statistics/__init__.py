@@ -1,0 +1,1 @@
+"""The thymoma paper's comparison of two groups of patients, for any cohort or sheet."""
