@@ -57,3 +57,18 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
 def test_divergence_stops_the_run(tmp_path):
     with pytest.raises(RefusalError, match="diverged"):
         fit(tmp_path / "a", lambda rng: (torch.randn(4, 3), torch.full((4, 1), torch.inf)))
+
+
+def test_a_map_thinner_than_the_kernel_learns_as_in_single_precision(tmp_path, monkeypatch):
+    def trained(dtype):
+        monkeypatch.setattr(trainer, "fastest_dtype", lambda device: dtype)
+        return train(
+            lambda: nn.Conv3d(48, 16, 3, padding=1),
+            lambda rng: (torch.randn(16, 48, 2, 2, 2), torch.zeros(16, 16, 2, 2, 2)),
+            nn.functional.mse_loss,
+            trainer.SgdSchedule(20),
+            device=torch.device("cpu"),
+            checkpoint=tmp_path / str(dtype),
+        ).weight
+
+    assert torch.equal(trained(torch.bfloat16), trained(torch.float32))

@@ -39,3 +39,14 @@ class DenseBlock(nn.Module):
         for layer in self.layers:
             features = torch.cat([features, layer(features)], dim=1)
         return features
+
+
+class HalvingAverage(nn.Module):
+    """Average pooling by two. torch's own has no bfloat16 on the CPU."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        """An odd last voxel is dropped."""
+        k, j, i = features.shape[2] // 2, features.shape[3] // 2, features.shape[4] // 2
+        voxels = features[:, :, : 2 * k, : 2 * j, : 2 * i].permute(0, 2, 3, 4, 1)
+        blocks = voxels.reshape(len(features), k, 2, j, 2, i, 2, -1)
+        return (blocks.sum(2).sum(3).sum(4) / 8).permute(0, 4, 1, 2, 3)

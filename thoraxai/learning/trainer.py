@@ -2,15 +2,16 @@
 
 import math
 import time
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import torch
-from rich.console import Console
-from rich.progress import Progress, TextColumn
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
@@ -24,6 +25,12 @@ GradScaler = getattr(torch, "GradScaler", torch.cuda.amp.GradScaler)  # It moved
 
 BatchSource = Callable[[np.random.Generator], tuple[Tensor | tuple[Tensor, ...], Tensor]]
 """Draws the input or inputs, and targets. Its randomness comes from the generator or torch."""
+
+Watcher = Callable[[str, int, int | None, float | None], None]
+"""Told a run's name, the steps done, the steps in all (None for other work), and the loss."""
+Item = TypeVar("Item")
+
+_watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
 
 
 @dataclass(frozen=True)
@@ -87,11 +94,8 @@ def train(
     scaler = GradScaler(enabled=dtype == torch.float16)
     saved_at = time.monotonic()
 
-    columns = (*Progress.get_default_columns(), TextColumn("loss {task.fields[loss]:.3f}"))
-    with Progress(*columns, console=Console(stderr=True)) as progress:
-        bar = progress.add_task(
-            checkpoint.stem, total=schedule.steps, completed=first_step, loss=math.nan
-        )
+    with _watching() as watcher, _thin_maps_in_single_precision(network):
+        watcher(checkpoint.stem, first_step, schedule.steps, None)
         for step in range(first_step, schedule.steps):
             rng = np.random.default_rng([schedule.seed, step])
             torch.manual_seed(int(rng.integers(2**63)))
@@ -111,11 +115,69 @@ def train(
             scaler.step(optimizer)
             scaler.update()
 
-            progress.update(bar, completed=step + 1, loss=loss.item())
+            watcher(checkpoint.stem, step + 1, schedule.steps, loss.item())
             if step + 1 == schedule.steps or time.monotonic() - saved_at > CHECKPOINT_EVERY_SECONDS:
                 _save(checkpoint, network, optimizer, steps_done=step + 1)
                 saved_at = time.monotonic()
     return network.eval()
+
+
+@contextmanager
+def watched_by(watcher: Watcher) -> Iterator[None]:
+    """Within the block, all progress goes to `watcher`, and no bar is drawn."""
+    token = _watcher.set(watcher)
+    try:
+        yield
+    finally:
+        _watcher.reset(token)
+
+
+def tracked(items: Sequence[Item], title: str) -> Iterator[Item]:
+    """The items, with the progress of working through them shown as training's is."""
+    with _watching(len(items)) as watcher:
+        for done, item in enumerate(items, 1):
+            yield item
+            watcher(title, done, None, None)
+
+
+@contextmanager
+def _watching(items: int | None = None) -> Iterator[Watcher]:
+    if watcher := _watcher.get():
+        yield watcher
+        return
+    # Slicer has no Rich, and always brings a watcher.
+    from rich.console import Console
+    from rich.progress import Progress, TextColumn
+
+    columns = (*Progress.get_default_columns(), TextColumn("{task.fields[loss]}"))
+    with Progress(*columns, console=Console(stderr=True)) as progress:
+        bar = progress.add_task("", total=items, loss="")
+
+        def draw(run: str, done: int, steps: int | None, loss: float | None) -> None:
+            text = "" if loss is None else f"loss {loss:.3f}"
+            progress.update(bar, description=run, completed=done, total=steps, loss=text)
+
+        yield draw
+
+
+@contextmanager
+def _thin_maps_in_single_precision(network: nn.Module) -> Iterator[None]:
+    """On a CPU in bfloat16, torch 2.13 gives garbage gradients for maps thinner than the kernel."""
+
+    def forward(layer: nn.Conv3d, features: Tensor) -> Tensor:
+        if features.is_cpu and features.shape[2] < layer.kernel_size[0]:
+            with torch.autocast("cpu", enabled=False):
+                return nn.Conv3d.forward(layer, features.float())
+        return nn.Conv3d.forward(layer, features)
+
+    layers = [layer for layer in network.modules() if isinstance(layer, nn.Conv3d)]
+    for layer in layers:
+        vars(layer)["forward"] = partial(forward, layer)
+    try:
+        yield
+    finally:
+        for layer in layers:
+            del layer.forward
 
 
 def _save(

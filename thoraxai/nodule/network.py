@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from thoraxai.learning.densenet import DenseBlock, activated_convolution
+from thoraxai.learning.densenet import DenseBlock, HalvingAverage, activated_convolution
 from thoraxai.lesion.lidc import RATINGS
 from thoraxai.nodule.patches import MEASURES
 
@@ -112,4 +112,4 @@ def joint_logit(answers: Tensor) -> Tensor:
 def _transition(inputs: int, outputs: int) -> list[nn.Module]:
     """Pooling before the 1 x 1 x 1 convolution gives what pooling after it does, for less."""
     norm, activation, convolution = activated_convolution(inputs, outputs, 1)
-    return [norm, activation, nn.AvgPool3d(2), convolution]
+    return [norm, activation, HalvingAverage(), convolution]
