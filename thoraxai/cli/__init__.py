@@ -10,12 +10,14 @@ from thoraxai.cli import (
     comparison,
     demo,
     doctor,
+    evaluate,
     features,
     models,
     nodule,
     pleura,
     stats,
     thymoma,
+    train,
 )
 from thoraxai.errors import RefusalError
 
@@ -31,6 +33,8 @@ app.command()(thymoma.thymoma)
 app.command(cls=nodule.NoduleCommand)(nodule.nodule)
 app.command()(demo.demo)
 app.command()(features.features)
+app.command()(train.train)
+app.command()(evaluate.evaluate)
 app.command()(comparison.compare)
 app.command()(stats.stats)
 app.add_typer(cohort.app, name="cohort")

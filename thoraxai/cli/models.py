@@ -1,39 +1,27 @@
-"""`thoraxai models`: list, read, install, export and pack models."""
+"""`thoraxai models`: list, read, choose, install, export and pack models."""
 
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-import thoraxai
-from thoraxai.cli.options import OutFolder
 from thoraxai.errors import RefusalError
 from thoraxai.files import replacing, write_text
-from thoraxai.learning.library import BUNDLED_FOLDER, SUFFIX, find_model, model_paths
+from thoraxai.learning.library import (
+    BUNDLED_FOLDER,
+    KINDS,
+    SUFFIX,
+    active_model,
+    find_model,
+    model_paths,
+)
 from thoraxai.learning.site import site_folder
 
-if TYPE_CHECKING:
-    from thoraxai.learning.loaded import LoadedModel
-    from thoraxai.learning.model_file import Model
-
-MODEL_CLASSES = {
-    "lesion": "LesionModel",
-    "nodule": "NoduleModel",
-    "pleura": "PleuraModel",
-    "thymoma": "StageModel",
-}
-HEADLINES = {
-    "dice": "Dice",
-    "nodule_click_dice": "Dice on nodules",
-    "inserted_mass_dice": "Dice on simulated masses",
-    "combined_auc": "AUC",
-    "diameter_auc": "AUC of diameter alone",
-}
 OTHER_TENSORS = "other.safetensors"
 
-app = typer.Typer(help="List, install and export models.", rich_markup_mode=None)
+app = typer.Typer(help="List, choose, install and export models.", rich_markup_mode=None)
 
 Name = Annotated[str, typer.Argument(help="An installed model's name, or a model file.")]
 
@@ -44,7 +32,9 @@ def list_models(context: typer.Context) -> None:
     if context.invoked_subcommand:
         return
     from thoraxai.learning.model_file import read_model
+    from thoraxai.training.cards import figure_lines
 
+    active = {active_model(kind) for kind in KINDS}
     for path in model_paths():
         try:
             card = read_model(path).card
@@ -52,11 +42,10 @@ def list_models(context: typer.Context) -> None:
             typer.echo(f"{path.stem}: {refusal}")
             continue
         origin = "bundled" if path.parent == BUNDLED_FOLDER else "this site's"
-        typer.echo(f"{path.stem}: {card.task}, {origin}, {card.licence}")
-        for key, title in HEADLINES.items():
-            if figures := card.metrics.get(key):
-                interval = "{mean:.2f} (95% CI {low:.2f} to {high:.2f}, {patients} patients)"
-                typer.echo(f"  {title} {interval.format(**figures)}")
+        mark = " (active)" * (path.stem in active)
+        typer.echo(f"{path.stem}: {card.task}, {origin}{mark}, {card.licence}")
+        for title, text in figure_lines(card.metrics):
+            typer.echo(f"  {title} {text}")
     typer.echo(f"This site's models are kept in {site_folder()}")
 
 
@@ -70,26 +59,60 @@ def show(name: Name) -> None:
 
 
 @app.command()
+def use(
+    name: Annotated[str | None, typer.Argument(help="An installed model's name.")] = None,
+    default: Annotated[
+        str | None, typer.Option(metavar="|".join(KINDS), help="Go back to this task's default.")
+    ] = None,
+) -> None:
+    """Make a model the one that the panels and commands use for its task."""
+    from thoraxai.learning.model_file import read_model
+    from thoraxai.training.catalogue import activate, default_of
+
+    if name and not default:
+        kind = read_model(find_model(name)).card.task
+    elif default and not name:
+        kind, name = default, default_of(default)
+    else:
+        raise RefusalError("Give a model's name, or else --default TASK.")
+    activate(kind, name)
+    typer.echo(f"The active model for {kind} is now {name}.")
+
+
+@app.command("import", help="The same as add.")
+@app.command()
 def add(file: Path) -> None:
     """Check a model file and install it for this site."""
-    from thoraxai.learning.model_file import read_model, write_model
+    from thoraxai.training.catalogue import import_model
 
-    model = read_model(file)
-    if file.stem in {path.stem for path in model_paths()}:
-        raise RefusalError(f"A model named {file.stem} is installed. Rename the file to add it.")
-    write_model(site_folder() / f"{file.stem}{SUFFIX}", model)
-    typer.echo(f"Installed. Use it with --model {file.stem}, or choose it in the panel.")
+    typer.echo("\n".join(import_model(file)["lines"]))
 
 
 @app.command()
-def export(name: Name, out: OutFolder) -> None:
-    """Write a model's networks as TorchScript files, and its card."""
+def export(
+    name: Name,
+    out: Annotated[
+        Path, typer.Option(metavar=f"DIR|FILE{SUFFIX}", help="A folder, or the file to share.")
+    ],
+) -> None:
+    """Write a model as one file, or its networks as TorchScript files beside its card."""
+    from thoraxai.training.catalogue import export_model
+
+    if out.suffix == SUFFIX:
+        export_model(name, out)
+    else:
+        _export_folder(name, out)
+    typer.echo(f"Wrote {out}")
+
+
+def _export_folder(name: str, out: Path) -> None:
     from safetensors.numpy import save
 
     from thoraxai.learning.model_file import read_model
+    from thoraxai.training.catalogue import check_model
 
     model = read_model(find_model(name))
-    archives = _loaded(model).runtime.archives()
+    archives = check_model(model, run=False).runtime.archives()
     files = {f"{network}.pt": archive for network, archive in archives.items()}
     if rest := {
         key: one for key, one in model.tensors.items() if key.split("/")[0] not in archives
@@ -99,7 +122,6 @@ def export(name: Name, out: OutFolder) -> None:
         with replacing(out / file_name) as scratch:
             scratch.write_bytes(content)
     write_text(out / "card.json", json.dumps(asdict(model.card), indent=2) + "\n")
-    typer.echo(f"Wrote {out}")
 
 
 @app.command()
@@ -109,6 +131,7 @@ def pack(folder: Path, out: Annotated[Path, typer.Option(metavar="FILE")]) -> No
 
     from thoraxai.learning.model_file import Model, ModelCard, write_model
     from thoraxai.learning.runtime import tensors_from_archives
+    from thoraxai.training.catalogue import check_model
 
     try:
         card = ModelCard(**json.loads((folder / "card.json").read_bytes()))
@@ -117,15 +140,6 @@ def pack(folder: Path, out: Annotated[Path, typer.Option(metavar="FILE")]) -> No
     archives = {path.stem: path.read_bytes() for path in sorted(folder.glob("*.pt"))}
     rest = load_file(folder / OTHER_TENSORS) if (folder / OTHER_TENSORS).exists() else {}
     model = Model(card, tensors_from_archives(archives) | rest)
-    _loaded(model).warm_up()
+    check_model(model, run=True)
     write_model(out, model)
     typer.echo(f"Wrote {out}")
-
-
-def _loaded(model: "Model") -> "LoadedModel":
-    if model.card.task not in MODEL_CLASSES:
-        raise RefusalError(
-            f"The card's task is '{model.card.task}'. Use one of: {', '.join(MODEL_CLASSES)}."
-        )
-    loaded: LoadedModel = getattr(thoraxai, MODEL_CLASSES[model.card.task])(model, "cpu")
-    return loaded

@@ -92,18 +92,24 @@ class Pool:
 
 
 def draw_batch(
-    pools: Sequence[Pool], settings: LesionSettings, size: int, rng: np.random.Generator
+    pools: Sequence[Pool],
+    settings: LesionSettings,
+    size: int,
+    rng: np.random.Generator,
+    device: torch.device | None = None,
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """Inputs and targets. Each batch holds the pools in proportion, which steadies batch norm."""
     shares = np.cumsum([pool.weight for pool in pools])
     places = (np.arange(size) + rng.random()) / size * shares[-1]
     cubes = to_tensor(
-        np.stack([_draw(pools[at], settings, rng) for at in shares.searchsorted(places)])
+        np.stack([_draw(pools[at], settings, rng, device) for at in shares.searchsorted(places)])
     )
     return cubes[:, :2], cubes[:, 2:]
 
 
-def _draw(pool: Pool, settings: LesionSettings, rng: np.random.Generator) -> Array:
+def _draw(
+    pool: Pool, settings: LesionSettings, rng: np.random.Generator, device: torch.device | None
+) -> Array:
     example = pool.examples[int(rng.integers(len(pool.examples)))]
     if isinstance(example, Elsewhere):
         prompt = Prompt.click(rng.choice(example.points_ras_mm))
@@ -118,7 +124,8 @@ def _draw(pool: Pool, settings: LesionSettings, rng: np.random.Generator) -> Arr
     truth = np.zeros(cube.shape, np.float32)
     if isinstance(example, Lesion):
         truth = resample(example.truth, cube).voxels
-    layers = np.stack([_rescanned_cube(example.ct, cube, rng), prompt_layer(prompt, cube), truth])
+    hu = _rescanned_cube(example.ct, cube, rng, device)
+    layers = np.stack([hu, prompt_layer(prompt, cube), truth])
     layers = np.flip(layers, tuple(1 + np.flatnonzero(rng.random(3) < 0.5)))
     return layers.swapaxes(2, 3) if rng.random() < 0.5 and pool.box_share < 0.5 else layers
 
@@ -145,12 +152,14 @@ def _view(
     return prompt, prompt.center_ras_mm, voxel_mm
 
 
-def _rescanned_cube(ct: Volume, cube: Grid, rng: np.random.Generator) -> Array:
+def _rescanned_cube(
+    ct: Volume, cube: Grid, rng: np.random.Generator, device: torch.device | None
+) -> Array:
     source = ct.crop(covering_box(ct.grid, cube))
     if source.grid.spacing_mm[0] < 2 and rng.random() < 0.12:
         thick = respace(source.grid, (rng.uniform(2.5, 5.5), *source.grid.spacing_mm[1:]))
         source = resample(source, thick)
     if rng.random() < 0.4 and min(source.grid.shape) > 1:
-        hu = to_tensor(source.voxels.astype(np.float32))
+        hu = to_tensor(source.voxels.astype(np.float32), device)
         source = source.with_voxels(to_array(rescanned(hu, rng)))
     return resample(source, cube, outside=None, within=HU_RANGE).voxels

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import torch
 from torch import nn
 
 from thoraxai.learning.devices import choose_device
@@ -25,6 +26,7 @@ def train_lesion_network(
     schedule: Schedule,
     checkpoint: Path,
     start_from: nn.Module | None = None,
+    device: torch.device | None = None,
 ) -> nn.Module:
     """Train from nothing, or go on from a copy of another network's weights."""
 
@@ -34,10 +36,9 @@ def train_lesion_network(
             network.load_state_dict(start_from.state_dict())
         return network
 
-    batches = partial(draw_batch, pools, settings, BATCH)
-    return train(
-        build, batches, outline_loss, schedule, device=choose_device(), checkpoint=checkpoint
-    )
+    device = device or choose_device()
+    batches = partial(draw_batch, pools, settings, BATCH, device=device)
+    return train(build, batches, outline_loss, schedule, device=device, checkpoint=checkpoint)
 
 
 def nodule_example(nodule: RatedNodule) -> Lesion:

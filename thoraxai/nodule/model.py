@@ -1,9 +1,13 @@
 """FGP-Net, the radiomics classifier and their combination, loaded from one file."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import torch
 from scipy import special
 
+from thoraxai.errors import RefusalError
 from thoraxai.imaging.resampling import respace
 from thoraxai.imaging.segments import Segment
 from thoraxai.imaging.volume import Array, Grid, Volume
@@ -14,9 +18,10 @@ from thoraxai.learning.runtime import Networks
 from thoraxai.nodule.network import ANSWERS, FgpNet, joint_logit
 from thoraxai.nodule.patches import MEASURES, NodulePatch
 from thoraxai.nodule.result import Malignancy
-from thoraxai.nodule.settings import BUNDLED_MODEL, NoduleSettings
+from thoraxai.nodule.settings import BUNDLED_MODEL, PHANTOM_MARK, NoduleSettings
 from thoraxai.nodule.views import View
 from thoraxai.radiomics.classifier import RadiomicsClassifier
+from thoraxai.radiomics.columns import CATEGORY_MARK, value_of, vectorise
 from thoraxai.radiomics.extraction import extract_features
 
 DRIVERS_SHOWN = 5
@@ -35,30 +40,65 @@ class NoduleModel(LoadedModel):
         )
         return {f"fgp-{number}": FgpNet for number in range(self.settings.networks)}
 
-    def score(self, ct: Volume, segment: Segment) -> Malignancy:
-        """Both opinions of one nodule, and their combination."""
-        settings, patch = self.settings, NodulePatch.of(ct, segment, self.settings)
+    def why_not(self, clinical: Mapping[str, Any]) -> str | None:
+        """Which clinical value that radiomics selected is lacking, if any is."""
+        row, radiomics = vectorise(clinical), self._radiomics
+        try:
+            for name in radiomics.names:
+                if name.partition(CATEGORY_MARK)[0] in self.settings.clinical_columns:
+                    value_of(row, name, radiomics.categories)
+        except RefusalError as refusal:
+            return str(refusal)
+        return None
+
+    def score(
+        self, ct: Volume, segment: Segment, clinical: Mapping[str, Any] | None = None
+    ) -> Malignancy:
+        """Both opinions of one nodule and their combination, or that of radiomics alone.
+
+        Raises:
+            RefusalError: If the model is a demonstration and the scan no phantom.
+        """
+        settings = self.settings
+        if settings.is_demonstration and not PHANTOM_MARK.is_on(ct.voxels):
+            raise RefusalError(
+                f"{self.card.name} is a demonstration, and runs only on ThoraxAI's own phantoms."
+            )
+        row = vectorise(clinical or {}) | extract_features(ct, segment)
+        patch = NodulePatch.of(ct, segment, settings) if settings.networks else None
+        logits, firing = self.logits(patch, row)
+        probabilities = {name: float(special.expit(one)) for name, one in logits.items()}
+        return Malignancy(
+            probability=probabilities.get("combined", probabilities["radiomics"]),
+            fgp=probabilities.get("fgp"),
+            radiomics=probabilities["radiomics"],
+            name=settings.score_name,
+            label_meaning=self.card.label_meaning,
+            drivers=tuple(self._radiomics.drivers(row, DRIVERS_SHOWN)),
+            firing=firing,
+        )
+
+    def logits(
+        self, patch: NodulePatch | None, row: Mapping[str, float]
+    ) -> tuple[dict[str, float], Volume | None]:
+        """Calibrated log-odds of `radiomics` and, for a patch, `fgp`, `combined` and the firing."""
+        settings, radiomics = self.settings, float(bounded_logit(self._radiomics.probability(row)))
+        if patch is None:
+            return {"radiomics": radiomics}, None
         logit, responses = self.runtime.run(
             lambda networks, device: ask_networks(networks, device, patch, settings)
         )
-        features = extract_features(ct, segment)
-        radiomics = self._radiomics.probability(features)
-        fgp = float(special.expit(np.dot(settings.fgp_calibration, (logit, 1))))
-        both = np.dot(settings.combination, (logit, float(bounded_logit(radiomics)), 1))
-        firing = responses[int(fgp >= 0.5)]
+        fgp = float(np.dot(settings.fgp_calibration, (logit, 1)))
+        both = float(np.dot(settings.combination, (logit, radiomics, 1)))
+        firing = responses[int(fgp >= 0)]
         grid = respace(patch.grid, patch.grid.spacing_mm * patch.grid.shape / firing.shape)
-        return Malignancy(
-            probability=float(special.expit(both)),
-            fgp=fgp,
-            radiomics=radiomics,
-            name=settings.score_name,
-            label_meaning=self.card.label_meaning,
-            drivers=tuple(self._radiomics.drivers(features, DRIVERS_SHOWN)),
-            firing=Volume(firing / max(firing.max(), 1e-6), grid.ijk_to_ras_mm),
-        )
+        heat = Volume(firing / max(firing.max(), 1e-6), grid.ijk_to_ras_mm)
+        return {"combined": both, "fgp": fgp, "radiomics": radiomics}, heat
 
     def warm_up(self) -> None:
         """Run each network once."""
+        if not self.settings.networks:
+            return
         shape = (self.settings.patch_voxels,) * 3
         blank = NodulePatch(
             np.zeros((2, *shape), np.float16),

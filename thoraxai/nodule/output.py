@@ -51,7 +51,7 @@ def _pictures(ct: Volume, nodule: Nodule) -> Iterator[Picture]:
         field_mm=field_mm,
         calipers=(sizes.long, sizes.short),
     )
-    if nodule.malignancy:
+    if nodule.malignancy and nodule.malignancy.firing:
         yield key_image(
             ct,
             Segmentation(ct.grid, ()),

@@ -21,6 +21,7 @@ from thoraxai.lesion.prompts import Prompt
 from thoraxai.nodule.labels import next_label, nodule_label
 from thoraxai.nodule.measurements import measure_nodule
 from thoraxai.nodule.result import Malignancy, Nodule, NoduleResult
+from thoraxai.nodule.settings import NoduleSettings
 
 if TYPE_CHECKING:
     from thoraxai.lesion.model import LesionModel
@@ -30,6 +31,7 @@ MOST_NODULES = 200
 SAME_NODULE_GAP_MM = 2.0
 """Pieces of one label that lie closer than this, or one slice, are one nodule."""
 AIR_BELOW_HU = -930
+NO_MODEL_RUN = "No model was run."
 
 
 def analyse_nodules(
@@ -37,6 +39,7 @@ def analyse_nodules(
     prompts: Sequence[Prompt | ArrayLike],
     outliner: LesionModel,
     model: NoduleModel | None = None,
+    clinical: Mapping[str, Any] | None = None,
 ) -> NoduleResult:
     """Outline, measure and score the nodule at each click or in each box.
 
@@ -45,6 +48,7 @@ def analyse_nodules(
         prompts: Points in RAS millimetres, or `Prompt.box` for a box.
         outliner: The lesion model.
         model: Without it there are no scores.
+        clinical: Values by column, for a model that was trained with them.
 
     Raises:
         RefusalError: If the volume is no CT, or a prompt is not on it.
@@ -62,12 +66,11 @@ def analyse_nodules(
             misses.append(miss)
         else:
             outline = replace(outline, segments=(*outline.segments, segment))
-    result = measure_nodules(ct, outline, model)
-    failure = outliner.runtime.gpu_failure
+    result = measure_nodules(ct, outline, model, clinical=clinical)
     return replace(
         result,
         models=(outliner.identity, *result.models),
-        warnings=tuple(dict.fromkeys(filter(None, (*misses, *result.warnings, failure)))),
+        warnings=tuple(dict.fromkeys((*misses, *result.warnings, *outliner.cautions(ct)))),
         device=result.device or outliner.runtime.device_name,
         analysis_seconds=time.perf_counter() - started,
     )
@@ -79,6 +82,7 @@ def measure_nodules(
     model: NoduleModel | None = None,
     entries: Mapping[str, dict[str, Any]] | None = None,
     remembered: dict[object, Malignancy] | None = None,
+    clinical: Mapping[str, Any] | None = None,
 ) -> NoduleResult:
     """Measure and score an outline. Each separate piece of each segment is a nodule.
 
@@ -88,6 +92,7 @@ def measure_nodules(
         model: Without it there are no scores, and torch is not needed.
         entries: By label number, what the reader set: see `measure_nodule`.
         remembered: Pass the same dictionary for one scan, and only changed nodules are scored.
+        clinical: Values by column, for a model that was trained with them.
     """
     started = time.perf_counter()
     check_ct(ct, every_voxel=False)
@@ -95,14 +100,15 @@ def measure_nodules(
         raise RefusalError("The outline is not on the grid of this scan.")
     segments, warnings = separate_nodules(outline)
     scores = {} if remembered is None else remembered
-    nodules = []
+    lacking, nodules = model.why_not(clinical or {}) if model else None, []
     for segment in segments:
         sizes = measure_nodule(ct, segment, (entries or {}).get(str(segment.label.value), {}))
         box = Prompt.around(segment, ct.grid)
-        score, withheld = None, _why_no_score(box, sizes.mean_hu, model)
+        unfit = why_out_of_range(box, sizes.mean_hu, model.settings) if model else NO_MODEL_RUN
+        score, withheld = None, unfit or lacking
         if model and not withheld:
-            key = model.identity["sha256"], str(segment.box), segment.mask.tobytes()
-            score = scores[key] = scores.get(key) or model.score(ct, segment)
+            key = model.identity["sha256"], str((segment.box, clinical)), segment.mask.tobytes()
+            score = scores[key] = scores.get(key) or model.score(ct, segment, clinical)
         nodules.append(Nodule(segment, sizes, box, score, withheld))
     scored = [nodule for nodule in nodules if nodule.malignancy]
     return NoduleResult(
@@ -162,10 +168,9 @@ def _check_count(count: int) -> None:
         raise RefusalError(f"There are more than {MOST_NODULES} nodules, which is the limit.")
 
 
-def _why_no_score(box: Prompt, mean_hu: float, model: NoduleModel | None) -> str | None:
-    if model is None:
-        return "No model was run."
-    smallest_mm, largest_mm = model.settings.diameter_range_mm
+def why_out_of_range(box: Prompt, mean_hu: float, settings: NoduleSettings) -> str | None:
+    """Why a nodule with this tight box can be neither scored nor learnt from, if so."""
+    smallest_mm, largest_mm = settings.diameter_range_mm
     extent_mm = box.extent_mm
     if extent_mm[1:].max() < smallest_mm or extent_mm.max() > largest_mm:
         return f"The model knows only nodules of {smallest_mm:g} to {largest_mm:g} mm."
@@ -187,5 +192,5 @@ def _cautions(ct: Volume, nodules: Sequence[Nodule], model: NoduleModel | None) 
             f"The slices are {slice_mm:.3g} mm apart, thicker than any that the nodule models have "
             "seen. Sizes, type and score are less sure: use the thin series if there is one."
         )
-    if model and model.runtime.gpu_failure:
-        yield model.runtime.gpu_failure
+    if model and any(nodule.malignancy for nodule in nodules):
+        yield from model.cautions(ct)

@@ -21,18 +21,19 @@ class Malignancy:
 
     Attributes:
         probability: The combination of `fgp` and `radiomics`.
+        fgp: None from a model without networks, which has no `firing` either.
         name: What to call the numbers.
         drivers: The radiomics features that moved this result most.
         firing: Where the discriminative filters of FGP-Net's chosen class respond, from 0 to 1.
     """
 
     probability: float
-    fgp: float
+    fgp: float | None
     radiomics: float
     name: str
     label_meaning: str
     drivers: tuple[Driver, ...]
-    firing: Volume
+    firing: Volume | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +65,7 @@ class Nodule:
             "set_by_reader": list(sizes.set_by_reader),
             "malignancy": {
                 "probability": score and round(score.probability, 4),
-                "fgp": score and round(score.fgp, 4),
+                "fgp": score and score.fgp and round(score.fgp, 4),
                 "radiomics": score and round(score.radiomics, 4),
                 "name": score and score.name,
                 "label_meaning": score and score.label_meaning,
@@ -153,6 +154,8 @@ def details(nodule_json: dict[str, Any]) -> list[tuple[str, ...]]:
     if score["probability"] is None:
         return [*rows, ("No score", score["withheld"])]
     parts = f"FGP-Net {percent(score['fgp'])}, radiomics {percent(score['radiomics'])}"
+    if score["fgp"] is None:
+        parts = "radiomics alone"
     return [*rows, (score["name"], f"{percent(score['probability'])} ({parts})")]
 
 

@@ -3,7 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from thoraxai.imaging.watermark import Watermark
+
 BUNDLED_MODEL = "nodule-lidc"
+PHANTOM_MARK = Watermark("ThoraxAI nodule phantom")
 
 
 @dataclass(frozen=True)
@@ -14,13 +17,16 @@ class NoduleSettings:
         voxel_mm: The spacing of the patch.
         patch_voxels: Its side.
         input_voxels: The side that it is resized to for the network.
-        networks: How many FGP-Nets there are. Their logits are averaged.
+        networks: How many FGP-Nets there are. Their logits are averaged. With none, radiomics
+            gives the score alone.
         score_name: What the number is called, wherever it appears.
         diameter_range_mm: Outside this range of long diameters there is no score.
         largest_usual_mm: Above this, a score gets a warning.
         fgp_calibration: Slope and intercept that turn the networks' logit into a probability.
         combination: Weights of the networks' logit and radiomics' logit, then the intercept.
         radiomics: The radiomics classifier's own settings.
+        clinical_columns: Those that radiomics was offered beside its features.
+        is_demonstration: Whether it learnt from phantoms, and so runs only on them.
     """
 
     voxel_mm: float = 0.6
@@ -33,3 +39,5 @@ class NoduleSettings:
     fgp_calibration: tuple[float, ...] = (1.0, 0.0)
     combination: tuple[float, ...] = (0.5, 0.5, 0.0)
     radiomics: dict[str, Any] = field(default_factory=dict)
+    clinical_columns: tuple[str, ...] = ()
+    is_demonstration: bool = False

@@ -1,26 +1,26 @@
 """NoduleFGP as the worker and the panel see it."""
 
-import thoraxai
 from thoraxai.imaging.volume import Volume
 from thoraxai.imaging.windows import LUNG
 from thoraxai.nodule.labels import next_label, nodule_label
 from thoraxai.nodule.pipeline import measure_nodules
 from thoraxai.nodule.result import Malignancy, table
-from thoraxai.nodule.settings import BUNDLED_MODEL
 from thoraxai.tasks import Measurer, Task
 
 
 def _measurer(ct: Volume) -> Measurer:
     scores: dict[object, Malignancy] = {}
-    return lambda outline, given: measure_nodules(ct, outline, given.model, given.form, scores)
+    return lambda outline, given: measure_nodules(
+        ct, outline, given.model, given.form, scores, given.clinical
+    )
 
 
 TASK = Task(
     name="nodule",
     labels=(nodule_label(1),),
     window=LUNG,
-    default_model=BUNDLED_MODEL,
-    load_model=lambda name: thoraxai.NoduleModel(name),
+    outliner="lesion",
+    estimator="nodule",
     measurer=_measurer,
     table=table,
     focus_ras_mm=lambda result: next((one["center_ras_mm"] for one in result["nodules"]), None),

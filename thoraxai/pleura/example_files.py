@@ -1,20 +1,16 @@
 """Training examples as files, made once and mapped from disk, so that memory stays bounded."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
-from rich.console import Console
-from rich.progress import track
 
 from thoraxai.files import replacing
 from thoraxai.imaging.volume import Array
+from thoraxai.learning.trainer import tracked
 from thoraxai.pleura.examples import Chest, Source
-
-Item = TypeVar("Item")
 
 ONE = 1000
 """Examples are stored as 16-bit integers, in which a probability of one is this."""
@@ -47,8 +43,12 @@ class Example:
 def make_examples(
     chests: Sequence[Chest], shares: Mapping[Source, float], variants: int, folder: Path
 ) -> list[Example]:
-    """Each chest as it is and in `variants` for each other source, weighted by `shares`."""
-    donors = [chest for chest in chests if chest.fluid.any()]
+    """Each chest as it is and in `variants` for each other source, weighted by `shares`.
+
+    Without transplants only one chest is held at a time, so `chests` may load them on demand.
+    """
+    wet = sum(bool(chest.fluid.any()) for chest in chests)
+    donors = [one for one in chests if one.fluid.any()] if Source.TRANSPLANTED in shares else []
     grafts = [graft for donor in donors for graft in donor.grafts()]
     donated = digest([donor.digest for donor in donors])
     examples = []
@@ -58,11 +58,9 @@ def make_examples(
                 continue
             count = 1 if source is Source.REAL else variants
             weight = share / len(chests)
-            if source is Source.REAL and 0 < len(donors) < len(chests):
+            if source is Source.REAL and 0 < wet < len(chests):
                 # Real effusions are the few and the precious ones.
-                weight = share * (
-                    0.75 / len(donors) if chest in donors else 0.25 / (len(chests) - len(donors))
-                )
+                weight = share * (0.75 / wet if chest.fluid.any() else 0.25 / (len(chests) - wet))
             for number in range(count):
                 name = digest(
                     chest.digest, source, number, source is Source.TRANSPLANTED and donated
@@ -71,12 +69,19 @@ def make_examples(
                 if not path.exists():
                     hu, fluid = chest.variant(source, grafts, np.random.default_rng(int(name, 16)))
                     _store(path, hu, fluid * ONE)
-                hu, fluid = np.load(path, mmap_mode="r")
-                painted = (np.abs(hu - chest.ct.voxels) > 30) & (np.abs(hu - 30) < 80) & chest.body
-                mistakable = (painted | chest.watery) & (fluid == 0)
-                focus = np.concatenate([_spread(fluid), _spread(mistakable)[::2]])
-                examples.append(Example(path, number, count, weight / count, focus))
+                examples.append(Example(path, number, count, weight / count, _focus(path, chest)))
     return examples
+
+
+def _focus(example_path: Path, chest: Chest) -> Array:
+    """The fluid, and what could be mistaken for it. It is found once, for every fold."""
+    path = example_path.with_suffix(".focus.npy")
+    if not path.exists():
+        hu, fluid = np.load(example_path, mmap_mode="r")
+        painted = (np.abs(hu - chest.ct.voxels) > 30) & (np.abs(hu - 30) < 80) & chest.body
+        mistakable = (painted | chest.watery) & (fluid == 0)
+        _store(path, np.concatenate([_spread(fluid), _spread(mistakable)[::2]]))
+    return np.asarray(np.load(path)[0])
 
 
 def with_coarse_mask(example: Example, outline: Callable[[Array], Array], folder: Path) -> Example:
@@ -108,8 +113,3 @@ def _store(path: Path, *layers: Array) -> None:
 def digest(*parts: object) -> str:
     """A short name that differs whenever the parts do."""
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
-
-
-def tracked(items: Sequence[Item], title: str) -> Iterable[Item]:
-    """The items, with a progress bar."""
-    return track(items, title, console=Console(stderr=True))

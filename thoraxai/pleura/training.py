@@ -16,16 +16,9 @@ from thoraxai.learning.augmentation import rescanned, warped_patch
 from thoraxai.learning.losses import outline_loss
 from thoraxai.learning.runtime import tensors_from
 from thoraxai.learning.torchscript import ScriptedNetwork
-from thoraxai.learning.trainer import Schedule, train
+from thoraxai.learning.trainer import Schedule, tracked, train
 from thoraxai.pleura.cascade import coarse_probability
-from thoraxai.pleura.example_files import (
-    ONE,
-    Example,
-    digest,
-    make_examples,
-    tracked,
-    with_coarse_mask,
-)
+from thoraxai.pleura.example_files import ONE, Example, digest, make_examples, with_coarse_mask
 from thoraxai.pleura.examples import Chest, Source
 from thoraxai.pleura.networks import build_network
 from thoraxai.pleura.settings import CascadeSettings
@@ -33,6 +26,7 @@ from thoraxai.pleura.settings import CascadeSettings
 COARSE_BATCH = 4
 FINE_BATCH = 16
 FINE_VARIANTS = 1
+FINE_EXAMPLES = 200
 FINE_PATCH = (3, 64, 64)
 
 
@@ -97,6 +91,9 @@ def train_cascade(
     )
     # Outlining every example would take as long as training the fine network itself.
     chosen = [one for one in examples if one.number < FINE_VARIANTS]
+    if len(chosen) > FINE_EXAMPLES:
+        rows = np.random.default_rng(0).choice(len(chosen), FINE_EXAMPLES, replace=False)
+        chosen = [chosen[row] for row in rows]
     outlined = [with_coarse_mask(one, outline, folder) for one in tracked(chosen, "coarse masks")]
     fine = train(
         partial(starting, "fine"),

@@ -1,0 +1,93 @@
+"""What a site's model says of itself, and what a card's figures allow."""
+
+from collections.abc import Iterator, Sequence
+
+from thoraxai.learning.claims import Truth
+from thoraxai.learning.library import KINDS
+from thoraxai.learning.model_file import ModelCard
+from thoraxai.training.plan import TRAININGS
+
+Metrics = dict[str, dict[str, float]]
+
+OUTSIDE_PREFIX = "outside_"
+GAIN_PREFIX = "dice_gain_over_"
+LEADING_AUCS = ("combined_auc", "auc", "radiomics_auc")
+"""The first that a card has is that of the number which the model leads with."""
+CLASSIFIERS = {training.kind for training in TRAININGS.values() if training.classes}
+HEADLINES = {
+    "dice": "Dice",
+    "nodule_click_dice": "Dice on nodules",
+    "inserted_mass_dice": "Dice on simulated masses",
+    "combined_auc": "AUC",
+    "auc": "AUC",
+    "radiomics_auc": "AUC",
+    "diameter_auc": "AUC of diameter alone",
+    "volume_auc": "AUC of volume alone",
+}
+DETAILS = {
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "hd95_mm": "HD95, mm",
+    "false_fluid_ml": "Fluid found in dry chests, mL",
+}
+
+
+def truth_of(card: ModelCard) -> Truth:
+    """Anything but `PATHOLOGY` marks a model that must not read patients."""
+    stated = {part.get("truth") for part in (card.settings, *card.training_data)}
+    if card.settings.get("is_demonstration"):
+        return Truth.PHANTOM
+    return next((one for one in (Truth.PHANTOM, Truth.STAND_IN) if one in stated), Truth.PATHOLOGY)
+
+
+def why_not_active(card: ModelCard, active: str) -> str | None:
+    """Why a model may not take the place of the active one, if so."""
+    if (truth := truth_of(card)) is not Truth.PATHOLOGY:
+        return f"it is a {'demonstration' if truth is Truth.PHANTOM else 'stand-in'} model"
+    if card.task in CLASSIFIERS:
+        auc = _best_evidence(card.metrics, LEADING_AUCS)
+        if auc is None:
+            return "its accuracy has not been measured, which `thoraxai evaluate --model` does"
+        if auc["low"] <= 0.5:
+            return f"its AUC of {interval(auc)} is not shown to beat chance"
+    for rival in (active, KINDS[card.task].default):
+        gain = _best_evidence(card.metrics, [GAIN_PREFIX + rival])
+        if gain and gain["mean"] < 0:
+            return f"it outlines worse than {rival}, by a Dice of {-gain['mean']:.3f}"
+    return None
+
+
+def figure_lines(metrics: Metrics, *, details: bool = False) -> Iterator[tuple[str, str]]:
+    """The main figures for people, each with its title."""
+    for prefix, where in (("", ""), (OUTSIDE_PREFIX, ", on an outside cohort")):
+        passed_over = [key for key in LEADING_AUCS if prefix + key in metrics][1:]
+        titles = HEADLINES | {
+            key: f"Gain in Dice over {key.removeprefix(GAIN_PREFIX)}"
+            for key in (one.removeprefix(prefix) for one in metrics)
+            if key.startswith(GAIN_PREFIX)
+        }
+        for key, title in (titles | DETAILS if details else titles).items():
+            figures = metrics.get(prefix + key)
+            if figures and _is_estimate(figures) and key not in passed_over:
+                yield title + where, interval(figures)
+
+
+def interval(figures: dict[str, float]) -> str:
+    """An estimate in words."""
+    mean, low, high = (f"{figures[key]:z.2f}" for key in ("mean", "low", "high"))
+    return f"{mean} (95% CI {low} to {high}, {figures['patients']} patients)"
+
+
+def _is_estimate(figures: dict[str, float]) -> bool:
+    """A card that a user wrote may hold anything."""
+    keys = "mean", "low", "high", "patients"
+    return isinstance(figures, dict) and all(isinstance(figures.get(k), int | float) for k in keys)
+
+
+def _best_evidence(metrics: Metrics, keys: Sequence[str]) -> dict[str, float] | None:
+    """By cross-validation or on an outside cohort, whichever had more patients."""
+    found = [
+        next((metrics[prefix + key] for key in keys if prefix + key in metrics), {})
+        for prefix in (OUTSIDE_PREFIX, "")
+    ]
+    return max(filter(_is_estimate, found), key=lambda one: one["patients"], default=None)

@@ -1,0 +1,87 @@
+"""Training a model on a cohort, as the panels and `thoraxai train` do."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from thoraxai.cohort.storage import Json
+from thoraxai.learning.library import KINDS, active_model
+from thoraxai.learning.model_file import ModelCard
+from thoraxai.learning.site import site_folder
+from thoraxai.training.cards import CLASSIFIERS, GAIN_PREFIX, figure_lines, why_not_active
+from thoraxai.training.catalogue import activate, check_new_name, free_name, install
+from thoraxai.training.options import Options
+from thoraxai.training.progress import Reporter
+
+
+def train_from_cohort(
+    training: str,
+    cohort_folder: Path | str,
+    *,
+    name: str | None = None,
+    steps: int | None = None,
+    folds: int | None = None,
+    device: str = "auto",
+    on_progress: Callable[[Json], None] | None = None,
+    start: str | None = None,
+    clinical: Sequence[str] = (),
+) -> Json:
+    """Cross-validate, train on every case, install the model and, if it is good, activate it.
+
+    The same call goes on from where it was stopped. See `Options` for the arguments. `on_progress`
+    is told `share`, `stage`, `seconds_left`, `run`, `step` and `loss`.
+
+    Returns:
+        `name`, `kind`, `is_active`, the `lines` to tell the user, and the path of the `report`.
+
+    Raises:
+        RefusalError: If the cases or the options do not allow it.
+    """
+    options = Options(steps, folds, device, start, tuple(clinical))
+    if name is not None:
+        check_new_name(name)
+    with Reporter(on_progress) as reporter:
+        cohort, usable = options.open_cohort(training, cohort_folder)
+        from thoraxai.training.study import Study  # Only now, so that a refusal is quick.
+
+        study = Study(cohort, usable, training, options, reporter)
+        validation = study.cross_validate(final_follows=True)
+        model, name = study.final_model(validation), name or free_name(f"site-{training}")
+        method = f"{study.method} The model was then trained on all of them."
+        card = replace(model.card, name=name, metrics=validation.metrics, metrics_method=method)
+        report = site_folder() / "reports" / f"{name}.html"
+        study.write_report(report, validation, f"{name}. {card.label_meaning}", method)
+        install(name, replace(model, card=card))
+        study.end()
+    verdict = _activate_if_good(card)
+    lines = [
+        f"Trained {name}.",
+        *study.usable.lines(),
+        *(f"{title}: {text}" for title, text in figure_lines(card.metrics)),
+        *study.notes,
+        verdict,
+    ]
+    is_active = active_model(card.task) == name
+    return {
+        "name": name,
+        "kind": card.task,
+        "is_active": is_active,
+        "lines": lines,
+        "report": str(report),
+    }
+
+
+def _activate_if_good(card: ModelCard) -> str:
+    active = active_model(card.task)
+    if why := why_not_active(card, active):
+        return f"It does not become the active model: {why}."
+    is_compared = GAIN_PREFIX + active in card.metrics
+    if not (card.task in CLASSIFIERS or is_compared):
+        return (
+            f"It does not become the active model: {active} was trained on all these cases, so "
+            "the two cannot be compared. You can still choose it."
+        )
+    activate(card.task, card.name)
+    shared = " Nodules and thymomas share it." * (card.task == "lesion")
+    former = "" if active == KINDS[card.task].default else f", in place of {active}"
+    return f"It is now the active model{former}.{shared}"
