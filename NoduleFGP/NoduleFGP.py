@@ -45,6 +45,10 @@ class NoduleFGPTest(module.ScenarioTest):
         """Clicks and a box give nodules, whose calipers and outlines can be corrected."""
         self.run_scenario("nodule_reading")
 
+    def test_training(self) -> None:
+        """Train, read with the new model, see its card, and export and import it."""
+        self.run_scenario("training")
+
     def test_review(self) -> None:
         """A blind review, in which clicks and calipers are kept with the case."""
         self.run_scenario("nodule_review")

@@ -33,9 +33,9 @@ class PleuraAIWidget(module.PanelWidget):
 
     def make_panel(self, form: Any) -> Any:
         """Bring the form to life."""
-        from ThoraxAILib.panels.reading_panel import ReadingPanel
+        from ThoraxAILib.panels.pleura_panel import PleuraPanel
 
-        return ReadingPanel(form, "pleura", self.moduleName)
+        return PleuraPanel(form, self.moduleName)
 
 
 class PleuraAITest(module.ScenarioTest):
@@ -44,6 +44,10 @@ class PleuraAITest(module.ScenarioTest):
     def test_reading(self) -> None:
         """One button gives segments and numbers, which survive saving the scene."""
         self.run_scenario("reading")
+
+    def test_malignancy(self) -> None:
+        """The form gives a probability at the site's prevalence, and the network another."""
+        self.run_scenario("malignancy")
 
     def test_labelling(self) -> None:
         """Each tool changes the reader's outline, and the numbers follow."""

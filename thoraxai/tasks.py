@@ -5,14 +5,18 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any, Protocol, runtime_checkable
 
+import thoraxai
+from thoraxai.errors import RefusalError
 from thoraxai.imaging.segments import Label, Segmentation
 from thoraxai.imaging.volume import Volume
 from thoraxai.imaging.windows import Window
+from thoraxai.learning.library import KINDS
 from thoraxai.lesion.prompts import Prompt
 
 Json = dict[str, Any]
 Progress = Callable[[float, str], None]
 """Told the share of the work that is done, and what comes next."""
+UNTIL_THE_CALL = "It appears once you have made your call."
 
 
 class Result(Protocol):
@@ -46,13 +50,15 @@ class Given:
         form: What the reader entered. A blank is absent.
         box: The last box that they drew.
         second_scan: Another scan of the patient that they chose.
-        model: The task's loaded model, if it is to be asked.
+        clinical: What its cohort knows of the patient.
+        model: The loaded estimator, if it is to be asked.
         blind: Whether every estimate must be kept from the reader.
     """
 
     form: Json = field(default_factory=dict)
     box: Prompt | None = None
     second_scan: Volume | None = None
+    clinical: Json = field(default_factory=dict)
     model: Any = None
     blind: bool = False
 
@@ -68,12 +74,12 @@ class Task:
         name: Its name on the command line, in model cards and in cohorts.
         labels: The labels that a reader's outline always has.
         window: How it is best seen.
-        default_model: The model that is used unless another is chosen; empty for none.
-        load_model: Takes a model's name. The only part that imports torch.
+        outliner: The kind of model that outlines it; see `learning.library.KINDS`.
+        estimator: The kind that gives a probability for an outline.
         measurer: Takes a scan, and returns a function that measures outlines on it.
         table: The rows to show for a result, the header first.
         focus_ras_mm: Where in the scan to look at a result, if anywhere.
-        predict: Takes the scan, a loaded model and a progress callback.
+        predict: Takes the scan, the loaded outliner and a progress callback.
         intermediate_labels: Those of `predict` that only show the way to its answer.
         next_label: Where there can be many lesions: takes the numbers in use, and gives a label.
         accepted_form: Takes a result, and gives the pre-filled entries that finishing accepts.
@@ -82,8 +88,8 @@ class Task:
     name: str
     labels: tuple[Label, ...]
     window: Window
-    default_model: str
-    load_model: Callable[[str], Any]
+    outliner: str
+    estimator: str
     measurer: Callable[[Volume], Measurer]
     table: Callable[[Json], list[tuple[str, ...]]]
     focus_ras_mm: Callable[[Json], list[float] | None]
@@ -97,3 +103,10 @@ def find_task(name: str) -> Task:
     """The task of the package `thoraxai.<name>`."""
     task: Task = import_module(f"thoraxai.{name}.task").TASK
     return task
+
+
+def load_model(kind: str, model: object = None, device: str = "auto") -> Any:
+    """A model of a kind in `KINDS`, given as `LoadedModel` takes it. This imports torch."""
+    if kind not in KINDS:
+        raise RefusalError(f"There are no models for '{kind}'. Use one of: {', '.join(KINDS)}.")
+    return getattr(thoraxai, KINDS[kind].class_name)(model, device)

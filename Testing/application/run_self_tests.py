@@ -15,9 +15,8 @@ MODULES = ["PleuraAI", "ThymomaStage", "NoduleFGP"]
 
 loader = unittest.TestLoader()
 loader.testNamePatterns = os.environ.get("THORAXAI_SELF_TESTS", "*").split()
-suite = unittest.TestSuite(
-    loader.loadTestsFromTestCase(getattr(import_module(name), f"{name}Test")) for name in MODULES
-)
+classes = [getattr(import_module(name), f"{name}Test") for name in MODULES]
+suite = unittest.TestSuite(one(name) for one in classes for name in loader.getTestCaseNames(one))
 result = unittest.TextTestRunner(verbosity=2).run(suite)
 problems = [text for _, text in result.errors + result.failures + result.skipped]
 outcome = {"ran": result.testsRun, "problems": problems}

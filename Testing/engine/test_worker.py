@@ -9,7 +9,7 @@ from builders.waiting import poll_until
 
 from thoraxai.worker.client import Job, Worker, worker_command
 
-WARM = {"task": "pleura", "model": "pleura-cascade"}
+WARM = {"task": "pleura", "outliner": "pleura-cascade", "estimator": None}
 
 
 def outcome_of(worker, method="warm", arguments=WARM):

@@ -251,7 +251,7 @@ def test_choosing_another_model_replaces_an_unfinished_cases_prediction(
     bundled = read_model(find_model("pleura-cascade"))
     write_model(site_models / "ours", replace(bundled, card=replace(bundled.card, name="ours")))
     begin()
-    session.parameters.model = str(site_models / "ours")
+    session.models.choose("pleura", str(site_models / "ours"))
     session.warm_up()
     settle()
     assert session.shown.result["models"][0]["name"] == "ours"

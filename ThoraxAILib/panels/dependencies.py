@@ -10,7 +10,12 @@ import slicer.packaging
 from slicer.i18n import tr as _
 
 from thoraxai.errors import RefusalError
-from thoraxai.installation import MODEL_REQUIREMENTS, find_nvidia_gpu, suitable_torch
+from thoraxai.installation import (
+    MODEL_REQUIREMENTS,
+    TRAINING_REQUIREMENTS,
+    find_nvidia_gpu,
+    suitable_torch,
+)
 
 REQUESTER = "ThoraxAI"
 
@@ -47,6 +52,16 @@ def ensure_model_packages() -> None:
                 "Labelling and measuring work without it."
             )
         )
+
+
+def ensure_training_packages() -> None:
+    """Install what training and its report need beyond torch, if the reader agrees."""
+    ensure_model_packages()
+    try:
+        slicer.packaging.pip_ensure(list(TRAINING_REQUIREMENTS), requester=REQUESTER)
+    except (RuntimeError, CalledProcessError) as error:
+        needed = ", ".join(TRAINING_REQUIREMENTS)
+        raise RefusalError(_("Training needs {packages}.").format(packages=needed)) from error
 
 
 def ensure_excel_reader() -> None:

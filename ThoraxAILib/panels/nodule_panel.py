@@ -26,7 +26,7 @@ class NodulePanel(LesionPanel):
     def __init__(self, form: qt.QWidget, module_name: str) -> None:
         super().__init__(form, "nodule", module_name)
         ui, session = self.ui, self.session
-        self.nodules = nodules = NoduleList(session)
+        self.nodules = nodules = NoduleList(session, self.overlay)
         self.marks = nodules.marks
         self._clicks = PointTool(
             lambda point: self.outline(Prompt.click(point)), lambda: self.marks.is_under_mouse
@@ -42,7 +42,7 @@ class NodulePanel(LesionPanel):
         ui.textureBox.activated.connect(lambda index: nodules.set_texture(TEXTURES[index]))
         ui.resetCalipersButton.clicked.connect(lambda: nodules.reset_calipers())
         ui.removeButton.clicked.connect(lambda: nodules.remove())
-        ui.overlayBox.clicked.connect(self._on_overlay_toggled)
+        ui.overlayBox.clicked.connect(self.overlay.set_wanted)
         self.labelling.tool_changed.connect(lambda: self._arm(False))
         session.leaving.connect(lambda _scan: self._arm(False))
         session.added.connect(self._on_added)
@@ -63,11 +63,6 @@ class NodulePanel(LesionPanel):
         """No tool stays armed in another module."""
         self._arm(False)
         super().exit()
-
-    def close(self) -> None:
-        """Take the overlay away too."""
-        self.nodules.clear()
-        super().close()
 
     def _arm(self, armed: bool) -> None:
         self._is_armed = armed
@@ -90,20 +85,11 @@ class NodulePanel(LesionPanel):
             self.nodules.select(self.nodules.nodules[row]["label"])
             self._look_at_selected()
 
-    def _on_overlay_toggled(self, wanted: bool) -> None:
-        self.nodules.wants_overlay = wanted
-        self._invalidate()
-
     def _look_at_selected(self) -> None:
         """The calipers can be seen only in their own slice."""
         if nodule := self.nodules.selected:
             jump_to(np.mean(nodule["calipers_ras_mm"]["long"], axis=0))
             self.labelling.select_label(nodule["label"])
-
-    def _show_on_own_scan_only(self, is_own: bool) -> None:
-        super()._show_on_own_scan_only(is_own)
-        self.nodules.wants_overlay &= is_own
-        self._invalidate()
 
     def _refresh(self) -> None:
         super()._refresh()
@@ -123,7 +109,8 @@ class NodulePanel(LesionPanel):
         show_text(ui.driversLabel, table_html(drivers(nodule)))
         show_text(ui.meaningLabel, nodule["malignancy"]["label_meaning"])
         ui.whyBox.visible = nodule["malignancy"]["probability"] is not None
-        ui.overlayBox.checked = self.nodules.wants_overlay
+        ui.overlayBox.checked = self.overlay.is_wanted
+        ui.overlayBox.visible = nodule["malignancy"]["fgp"] is not None
         is_set = "texture" in nodule["set_by_reader"]
         ui.textureBox.currentIndex = TEXTURES.index(nodule["texture"] if is_set else None)
         ui.resetCalipersButton.enabled = any(name in nodule["set_by_reader"] for name in CALIPERS)

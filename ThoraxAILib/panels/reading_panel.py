@@ -7,14 +7,17 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from thoraxai.learning.library import model_paths
 from thoraxai.tasks import find_task
 from ThoraxAILib.panels.case_list import CaseListSection
+from ThoraxAILib.panels.clinical_fields import ClinicalFields
 from ThoraxAILib.panels.dependencies import can_run_models, ensure_model_packages
 from ThoraxAILib.panels.forms import make_alert, show_text, silenced
 from ThoraxAILib.panels.labelling import LabellingTools
+from ThoraxAILib.panels.models import ModelsSection
 from ThoraxAILib.panels.results import ResultView, scan_on_show, show_scan
 from ThoraxAILib.panels.review_bars import ReviewBars
+from ThoraxAILib.panels.training import TrainingSection
+from ThoraxAILib.scene.overlay import Overlay
 from ThoraxAILib.scene.review import Review
 from ThoraxAILib.scene.session import Session
 from ThoraxAILib.scene.workers import Workers
@@ -26,7 +29,7 @@ class ReadingPanel:
     """Brings a module's form to life.
 
     Args:
-        form: The module's loaded .ui file, with the widget names of PleuraAI.ui.
+        form: The module's loaded .ui file, with the widgets that the three have in common.
         task: The engine's name for the disease.
         module_name: Slicer's name for the module.
     """
@@ -37,10 +40,14 @@ class ReadingPanel:
         self.ui = ui = slicer.util.childWidgetVariables(form)
         python = shutil.which("PythonSlicer") or "PythonSlicer"
         self.session = session = self.session_class(find_task(task), Workers(python), module_name)
+        self.overlay = Overlay(session)
+        self.clinical = ClinicalFields(ui.clinicalSlot, session)
         self.results = ResultView(ui, session)
         self.labelling = LabellingTools(ui.labellingSection, session)
         self.bars = ReviewBars(ui.navigationSlot, ui.callSlot, task)
         self.case_list = CaseListSection(ui.caseListSection, session, qt.QSettings())
+        self.models = ModelsSection(ui.modelSection, session, self._on_model_chosen)
+        self.training = TrainingSection(ui.trainingSection, session)
         self._stale = True
         self._on_show: slicer.vtkMRMLNode | None = None
         self.shortcuts = [
@@ -57,7 +64,7 @@ class ReadingPanel:
         ui.scanSelector.currentNodeChanged.connect(self._on_scan_chosen)
         ui.predictButton.clicked.connect(self.predict)
         ui.cancelButton.clicked.connect(self._cancel)
-        ui.modelBox.activated.connect(self._on_model_chosen)
+        self.training.training.trained.connect(self.models.reload)
         session.changed.connect(self._invalidate)
         session.leaving.connect(lambda _scan: self.labelling.let_go())
         session.predicted.connect(self._on_predicted)
@@ -74,11 +81,7 @@ class ReadingPanel:
         if self._is_new:
             self._is_new = False
             self.case_list.reopen()
-        self.ui.modelBox.clear()
-        if not self.session.task.default_model:
-            self.ui.modelBox.addItem(_("None"), "")
-        for path in model_paths(self.session.task.name):
-            self.ui.modelBox.addItem(path.stem, path.stem)
+        self.models.reload()
         if self.session.hardware is None:
             self._warm_up()
 
@@ -91,6 +94,7 @@ class ReadingPanel:
         self._timer.stop()
         self.exit()
         self.case_list.close(keep_unsaved=True)
+        self.overlay.clear()
         self.session.close()
         self.session.workers.close()
         for shortcut in self.shortcuts:
@@ -154,6 +158,8 @@ class ReadingPanel:
         """Another module may put another scan on show."""
         if self.session.outlines:
             self.session.outlines.set_visible(is_own)
+        if self.overlay.node and not is_own:
+            self.overlay.set_wanted(False)
 
     def _invalidate(self) -> None:
         self._stale = True
@@ -174,11 +180,10 @@ class ReadingPanel:
                 session.progress[1],
             )
         show_text(ui.problemLabel, session.problem)
-        ui.modelBox.currentIndex = ui.modelBox.findData(session.model_arguments["model"])
-        hardware = session.hardware or {}
-        device = hardware.get("device")
-        show_text(ui.hardwareLabel, device and _("Runs on: {device}").format(device=device))
-        show_text(ui.gpuNoteLabel, hardware.get("gpu_note"))
+        show_text(ui.gpuNoteLabel, (session.hardware or {}).get("gpu_note"))
+        self.clinical.refresh(in_case_list=reviewing)
+        self.models.refresh()
+        self.training.refresh()
         self.results.refresh()
         self.bars.refresh()
         self.case_list.refresh()
@@ -190,10 +195,10 @@ class ReadingPanel:
                 show_scan(scan)
         self._invalidate()
 
-    def _on_model_chosen(self, index: int) -> None:
-        self.session.parameters.model = self.ui.modelBox.itemData(index)
+    def _on_model_chosen(self) -> None:
         self.session.hardware = None
         self._warm_up()
+        self._invalidate()
 
     def _on_predicted(self) -> None:
         """The views stay put under a reader who has a tool in hand, or is in another module."""
@@ -202,6 +207,7 @@ class ReadingPanel:
 
     def _on_review(self, review: Review | None) -> None:
         self.bars.review = review
+        self.training.follow(review)
         self._invalidate()
         if review:
             review.changed.connect(self._invalidate)

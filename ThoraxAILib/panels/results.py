@@ -121,3 +121,8 @@ def table_html(rows: Sequence[Sequence[str]]) -> str:
 
     lines = [cells(rows[0], "th"), *(cells(row, "td") for row in rows[1:])]
     return f'<table width="100%" cellpadding="2"><tr>{"</tr><tr>".join(lines)}</tr></table>'
+
+
+def paragraphs_html(rows: Sequence[Sequence[str]]) -> str:
+    """Titles and sentences as rich text, for what is too long for a table in a narrow panel."""
+    return "<br>".join(f"<b>{escape(title)}:</b> {escape(text)}" for title, text in rows)

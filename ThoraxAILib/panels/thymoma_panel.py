@@ -1,19 +1,15 @@
 """ThymomaStage's panel: a box, the reading form, and the stage once it is confirmed."""
 
-import contextlib
-from functools import partial
-from typing import Any
-
 import qt
 import slicer
 from slicer.i18n import tr as _
 
-from thoraxai.tasks import Json
-from thoraxai.thymoma.form import CONFIRMATIONS, FINDINGS, Item, Value
+from thoraxai.thymoma.form import CONFIRMATIONS, FINDINGS
 from thoraxai.thymoma.result import table
+from ThoraxAILib.panels.form_fields import FormFields
 from ThoraxAILib.panels.forms import silenced
 from ThoraxAILib.panels.lesion_panel import LesionPanel
-from ThoraxAILib.panels.results import jump_to, table_html
+from ThoraxAILib.panels.results import jump_to, paragraphs_html
 from ThoraxAILib.scene.boxes import box_nodes
 from ThoraxAILib.scene.marks import Marks
 from ThoraxAILib.scene.nodes import remove_node
@@ -21,21 +17,20 @@ from ThoraxAILib.scene.volumes import set_window
 
 
 class ThymomaPanel(LesionPanel):
-    """The first entry of each list on the form leaves the item to the measurement."""
+    """There is one lesion and one box."""
 
     def __init__(self, form: qt.QWidget, module_name: str) -> None:
         super().__init__(form, "thymoma", module_name)
         ui, session = self.ui, self.session
         self.marks = Marks()
-        self.fields: dict[str, Any] = {}
         self._wants_look = False
-        for item in FINDINGS:
-            self.fields[item.key] = field = self._list(item) if item.choices else self._number(item)
-            ui.findingsSlot.layout().addRow(f"{_(item.title)}:", field)
-        for item in CONFIRMATIONS:
-            self.fields[item.key] = box = qt.QCheckBox(_(item.title))
-            box.clicked.connect(partial(self._confirm, item))
-            ui.confirmationsSlot.layout().addWidget(box)
+        self.fields = FormFields(session, _("Not measured"))
+        self.fields.add_rows(ui.findingsSlot.layout(), FINDINGS)
+        self.fields.add_ticks(ui.confirmationsSlot.layout(), CONFIRMATIONS)
+        self.fields.widgets["enhancement_hu"].toolTip = _(
+            "The rise in the solid part over the unenhanced scan, in HU."
+        )
+        session.finishing_up.connect(self.fields.enter_typed)
         ui.unenhancedSelector.setMRMLScene(slicer.mrmlScene)
         ui.unenhancedSelector.currentNodeChanged.connect(self._on_unenhanced_chosen)
         ui.drawBoxButton.clicked.connect(lambda _on: self._show_window())
@@ -66,32 +61,6 @@ class ThymomaPanel(LesionPanel):
         if not slicer.mrmlScene.IsBatchProcessing():
             self.session.choose_second_scan(scan)
 
-    def _list(self, item: Item) -> qt.QComboBox:
-        box = qt.QComboBox()
-        box.addItems(["", *map(_, item.choices.values())])
-        box.activated.connect(lambda index: self._enter(item, [None, *item.choices][index]))
-        return box
-
-    def _number(self, item: Item) -> qt.QLineEdit:
-        field = qt.QLineEdit()
-        field.toolTip = _("The rise in the solid part over the unenhanced scan, in HU.")
-        field.editingFinished.connect(lambda: self._on_typed(item, field))
-        return field
-
-    def _on_typed(self, item: Item, field: qt.QLineEdit) -> None:
-        typed = field.text.strip()
-        field.setModified(False)
-        with self.session.reporting_problems():
-            self._enter(item, _parsed(item, typed) if typed else None)
-
-    def _confirm(self, item: Item, is_confirmed: bool) -> None:
-        self._enter(item, is_confirmed or None)
-
-    def _enter(self, item: Item, value: Value | None) -> None:
-        if outlines := self.session.outlines:
-            entries = outlines.form | {item.key: value}
-            self.session.set_form({key: one for key, one in entries.items() if one is not None})
-
     def _refresh(self) -> None:
         super()._refresh()
         ui, shown, outlines = self.ui, self.session.shown, self.session.outlines
@@ -99,10 +68,12 @@ class ThymomaPanel(LesionPanel):
         result = shown.result if shown else None
         with silenced(ui.unenhancedSelector):
             ui.unenhancedSelector.setCurrentNode(outlines.second_scan if outlines else None)
-        self._show_form(outlines.form if outlines else {}, result["form"] if result else {})
+        self.fields.refresh(
+            result and {key: one["measured"] for key, one in result["form"].items()}
+        )
         titles = {item.title for item in FINDINGS} | {"", "Diameters", "Volume"}
         stages = [row for row in table(result) if row[0] not in titles] if result else []
-        ui.stageLabel.text = "".join(table_html([(title,), (text,)]) for title, text in stages)
+        ui.stageLabel.text = paragraphs_html(stages)
         ui.stageLabel.enabled = bool(shown and shown.is_current)
         if not result or not result["lesion"]["calipers"]:
             self.marks.clear()
@@ -112,29 +83,3 @@ class ThymomaPanel(LesionPanel):
             if self._wants_look:
                 self._wants_look = False
                 jump_to([(start + end) / 2 for start, end in zip(*ends["long"], strict=True)])
-
-    def _show_form(self, entered: Json, items: Json) -> None:
-        for item in CONFIRMATIONS:
-            self.fields[item.key].checked = bool(entered.get(item.key))
-        for item in FINDINGS:
-            field, value = self.fields[item.key], entered.get(item.key)
-            measured = items.get(item.key, {}).get("measured")
-            blank = _("Not measured")
-            if measured is not None:
-                blank = _("{value} (measured)").format(value=_(item.text(measured)))
-            if item.choices:
-                field.setItemText(0, blank)
-                field.currentIndex = [None, *item.choices].index(value)
-            else:
-                field.placeholderText = blank
-                if not field.isModified():  # The reader may be typing.
-                    field.text = "" if value is None else f"{value:g}"
-
-
-def _parsed(item: Item, typed: str) -> Value:
-    """A number as people type it, with a decimal comma or its unit."""
-    value: Value = typed
-    with contextlib.suppress(ValueError):
-        value = float(typed.upper().removesuffix("HU").replace(",", "."))
-    item.check(value)
-    return value

@@ -94,6 +94,7 @@ class CaseReading:
 
     def finish(self) -> None:
         """Mark the case done. An outline that the reader left as the model drew it is accepted."""
+        self._session.finishing_up()
         self._catch_up()
         outlines, call = self._outlines, self.reading.call
         nothing_there = call is not None and call.value == NO_FINDING
@@ -122,6 +123,7 @@ class CaseReading:
 
     def save(self) -> bool:
         """Save now, and say whether all the work is on disk. Having only looked is no work."""
+        self._session.finishing_up()
         self._save_changes()
         looked: Json = {
             "model_seen": self.reading.model_seen,

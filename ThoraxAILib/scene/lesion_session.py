@@ -1,7 +1,7 @@
 """Reading a scan where the reader points out each lesion, with a click or a box."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, astuple, replace
 
 import slicer
@@ -14,7 +14,7 @@ from thoraxai.worker.exchange import release, share_scan, share_segments, take_s
 from ThoraxAILib.scene.boxes import boxes_of, prompt_of
 from ThoraxAILib.scene.outlines import Author
 from ThoraxAILib.scene.segmentations import signature
-from ThoraxAILib.scene.session import Session, Shown
+from ThoraxAILib.scene.session import Session, Shown, with_remarks_of
 from ThoraxAILib.scene.signal import Signal
 from ThoraxAILib.scene.volumes import change_stamp, own_grid, volume_from_node
 from ThoraxAILib.scene.workers import Workers
@@ -35,7 +35,6 @@ class LesionSession(Session):
         self.added: Signal[[int]] = Signal()
         self._prompts: deque[Prompt] = deque()
         self._second: tuple[object, Json] | None = None
-        self._measured_with: object = None
         self._is_kept = True
         super().__init__(task, workers, module_name)
         self.measured.connect(self._keep_prediction)
@@ -46,7 +45,10 @@ class LesionSession(Session):
         if self.outlines is None or not self.outlines.reader_has_drawn:
             return None
         outlines, reader = self.outlines, Author.READER
-        return Shown(reader, outlines.result(reader), outlines.is_current(reader))
+        result, outlined = outlines.result(reader), outlines.result(Author.MODEL)
+        if result and outlined:
+            result = with_remarks_of(outlined, result)
+        return Shown(reader, result, outlines.is_current(reader))
 
     @property
     def box(self) -> Prompt | None:
@@ -74,63 +76,35 @@ class LesionSession(Session):
             self.outlines.set_second_scan(scan)
             self._follow_inputs()
 
-    def ask_overlay(self, label_value: int, on_answer: Callable[[Json], None]) -> None:
-        """Have the model say where it looked at a lesion. The answer is a shared scan, or empty."""
-        assert self.outlines is not None
-        arguments = self._measure_arguments(self.outlines.segments(Author.READER))
-        self.workers.models.submit(
-            Job("overlay", arguments | {"label": label_value}, on_answer, self.report)
-        )
-
     def show_prediction(self, segments: Sequence[Segment], result: Json) -> None:
         """Bring back what the model once outlined here, out of sight."""
         with self._own_edit() as outlines:
-            outlines.record_models_outline(segments, result)
+            outlines.record_models_outline(segments, {"models": result["models"][:1]})
 
     def withhold_model(self) -> None:
-        """Drop the estimates too, which come with the measurements."""
+        """Drop the clicks that wait, too."""
         self._prompts.clear()
         super().withhold_model()
-        with self._own_edit() as outlines:
-            outlines.lapse(forget=True)
-        self._follow_inputs()
 
     def cancel(self) -> None:
         """Stop outlining, and drop the clicks that wait."""
         self._prompts.clear()
         super().cancel()
 
-    def poll(self) -> None:
-        """Also notice what no event announces: a moved box, or a changed second scan or model."""
-        self._follow_inputs()
-        super().poll()
+    @property
+    def _needs_inputs(self) -> bool:
+        return True
 
-    def _follow_inputs(self) -> None:
-        if self.outlines is None:
-            return
-        second = self.outlines.second_scan
-        now = (
-            None if self.task.next_label else self.box,
-            second and (second.GetID(), change_stamp(second)),
-            self._scoring_model(),
-            self.model_is_withheld,
-        )
-        if now != self._measured_with:
-            self._measured_with, self._measurement = now, None
-            with self._own_edit() as outlines:
-                outlines.lapse()
-
-    def _scoring_model(self) -> str | None:
-        """Until torch is known to work, measuring must not depend on it."""
-        usable = self.hardware and not self.model_is_withheld
-        return self.model_arguments["model"] or None if usable else None
+    def _inputs(self) -> tuple[object, ...]:
+        second = self.outlines.second_scan if self.outlines else None
+        box = None if self.task.next_label else self.box
+        return *super()._inputs(), box, second and (second.GetID(), change_stamp(second))
 
     def _given(self) -> Json:
         box = self.box
         return super()._given() | {
             "box": box and asdict(box),
             "second_scan": self._shared_second_scan(),
-            "model": self._scoring_model(),
         }
 
     def _shared_second_scan(self) -> Json | None:
@@ -161,6 +135,7 @@ class LesionSession(Session):
         with self.reporting_problems():
             others = Segmentation(own_grid(self.scan), drawn if self.task.next_label else ())
             arguments = {
+                "model": self.models.outliner,
                 "scan": self.shared_scan(),
                 "prompt": asdict(prompt),
                 "label": astuple(label),

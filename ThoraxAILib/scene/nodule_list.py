@@ -3,28 +3,20 @@
 from thoraxai.lesion.prompts import Prompt
 from thoraxai.nodule.measurements import CALIPERS
 from thoraxai.tasks import Json
-from thoraxai.worker.exchange import map_volume, release
 from ThoraxAILib.scene.lesion_session import LesionSession
 from ThoraxAILib.scene.marks import Marks
 from ThoraxAILib.scene.overlay import Overlay
 
 
 class NoduleList:
-    """Follows a session's result. Call `refresh` when that may have changed.
+    """Follows a session's result. Call `refresh` when that may have changed."""
 
-    Attributes:
-        wants_overlay: Whether to show where the network's filters fire on the selected nodule.
-    """
-
-    def __init__(self, session: LesionSession) -> None:
-        self._session = session
-        self.marks = Marks(on_moved=lambda calipers: self._enter(calipers))
-        self.overlay = Overlay()
-        self.wants_overlay = False
+    def __init__(self, session: LesionSession, overlay: Overlay) -> None:
+        self._session, self._overlay = session, overlay
+        self.marks = Marks(on_moved=self._enter)
         self._wanted: int | None = None
-        self._overlaid: object = None
         session.added.connect(self.select)
-        session.leaving.connect(lambda _scan: self.clear())
+        session.leaving.connect(lambda _scan: self.marks.clear())
 
     @property
     def nodules(self) -> list[Json]:
@@ -60,34 +52,14 @@ class NoduleList:
     def refresh(self) -> None:
         """Bring the marks and the overlay in line with the result."""
         nodule, shown = self.selected, self._session.shown
-        if nodule is None or shown is None:
-            return self.clear()
-        if shown.is_current:
+        if nodule is None:
+            self.marks.clear()
+        elif shown and shown.is_current:
             box = Prompt.box(nodule["box_ras_mm"])
             self.marks.show(nodule["name"], nodule["calipers_ras_mm"], box)
-        is_scored = shown.is_current and nodule["malignancy"]["probability"] is not None
-        return self._overlay(nodule if self.wants_overlay and is_scored else None)
-
-    def clear(self) -> None:
-        """Take the marks and the overlay out of the scene."""
-        self.marks.clear()
-        self._overlay(None)
-
-    def _overlay(self, nodule: Json | None) -> None:
-        wanted = nodule and (nodule["label"], nodule["malignancy"])
-        if wanted == self._overlaid:
-            return
-        self._overlaid = wanted
-        self.overlay.clear()
-
-        def answered(shared: Json) -> None:
-            if shared:
-                if nodule and wanted is self._overlaid:
-                    self.overlay.show(map_volume(shared), f"{nodule['name']} filters")
-                release(shared)
-
-        if nodule:
-            self._session.ask_overlay(nodule["label"], answered)
+            if nodule["malignancy"]["fgp"] is not None:
+                return self._overlay.follow(nodule["label"], nodule["malignancy"])
+        return self._overlay.clear()
 
     def _enter(self, changes: Json) -> None:
         outlines, nodule = self._session.outlines, self.selected

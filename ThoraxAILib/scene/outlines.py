@@ -73,9 +73,18 @@ class Outlines:
         return form
 
     def set_form(self, form: Json) -> None:
-        """Replace the reader's entries, on which the numbers depend."""
+        """Replace the reader's entries."""
         self.scan.SetAttribute(self._role("form"), json.dumps(form))
-        self.lapse()
+
+    @property
+    def clinical(self) -> Json:
+        """The clinical values that were typed for a scan outside any case list."""
+        values: Json = json.loads(self.scan.GetAttribute(self._role("clinical")) or "{}")
+        return values
+
+    def set_clinical(self, values: Json) -> None:
+        """Replace them."""
+        self.scan.SetAttribute(self._role("clinical"), json.dumps(values))
 
     @property
     def second_scan(self) -> slicer.vtkMRMLScalarVolumeNode | None:

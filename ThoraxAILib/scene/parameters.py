@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import slicer
 
+from ThoraxAILib.scene.nodes import for_task
+
 NODE_CLASS = "vtkMRMLScriptedModuleNode"
 
 
@@ -24,15 +26,14 @@ class Parameters:
         if scan or self._existing():
             self._node().SetNodeReferenceID("Scan", scan.GetID() if scan else None)
 
-    @property
-    def model(self) -> str:
-        """The name of the chosen model; empty for the bundled one."""
+    def model(self, kind: str) -> str:
+        """The name of the model of a kind that was chosen here; empty for the site's active one."""
         node = self._existing()
-        return str(node.GetParameter("Model")) if node else ""
+        return str(node.GetParameter(for_task("Model", kind))) if node else ""
 
-    @model.setter
-    def model(self, name: str) -> None:
-        self._node().SetParameter("Model", name)
+    def set_model(self, kind: str, name: str) -> None:
+        """Choose it."""
+        self._node().SetParameter(for_task("Model", kind), name)
 
     def _existing(self) -> slicer.vtkMRMLScriptedModuleNode | None:
         return slicer.mrmlScene.GetSingletonNode(self.module_name, NODE_CLASS)

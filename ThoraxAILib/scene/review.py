@@ -4,6 +4,7 @@ from pathlib import Path
 
 import slicer
 
+from thoraxai.cohort.cases import Case
 from thoraxai.cohort.reader import Place
 from thoraxai.cohort.readings import Progress, Status
 from thoraxai.errors import RefusalError
@@ -45,6 +46,7 @@ class Review:
         self._ahead: tuple[str, Json] | None = None
         self._loading: set[str] = set()
         self._closed = False
+        self._case: Case | None = None
         place = self.cases.reader.place()
         self.blind = blind or place.blind
         self.cases.changed.connect(self._on_cases_changed)
@@ -181,7 +183,7 @@ class Review:
             return release(shared_scan)
         self._leave(remove_nodes=True)
         arriving.enter()
-        self.current = arriving
+        self.current, self._case = arriving, self.cases.cohort.case(case_id)
         self.cases.unreadable.pop(case_id, None)
         self._save_place()
         self.entered()
@@ -281,13 +283,17 @@ class Review:
             self._save()
 
     def _on_measured(self) -> None:
-        """A lesion's estimate comes with its measurements, even for an outline drawn by hand."""
-        if not (self.session.task.predict or self.session.model_is_withheld):
+        """An estimate comes with the measurements, even for an outline drawn by hand."""
+        if not self.session.model_is_withheld:
             self._on_model_shown()
 
     def _on_cases_changed(self) -> None:
         if self.current:
             self._look_ahead()
+            case = self.cases.cohort.case(self.current.case_id)
+            before, self._case = self._case, case
+            if before and before.id == case.id and before.clinical != case.clinical:
+                self.session.measure_again()
         elif not self.wanted and not self.session.problem:
             self.step(1)
         self.changed()

@@ -19,6 +19,7 @@ from thoraxai.worker.exchange import (
     share_segments,
     take_segments,
 )
+from ThoraxAILib.scene.model_choice import ModelChoice
 from ThoraxAILib.scene.outlines import Author, Outlines
 from ThoraxAILib.scene.parameters import Parameters
 from ThoraxAILib.scene.signal import Signal
@@ -45,6 +46,13 @@ class Shown:
     is_current: bool
 
 
+def with_remarks_of(outlined: Json, measured: Json) -> Json:
+    """An outline's numbers, with the identity and the warnings of the model that drew it."""
+    warnings = dict.fromkeys([*outlined.get("warnings", ()), *measured["warnings"]])
+    models = [*outlined["models"][:1], *measured["models"]]
+    return measured | {"models": models, "warnings": list(warnings)}
+
+
 class Session:
     """The state behind one module's panel. Call `poll` often.
 
@@ -53,7 +61,8 @@ class Session:
         predicted: The model's outline has been put in the scene.
         warmed: The chosen model is loaded.
         edited: The reader's outline was changed.
-        measured: The reader's outline has new numbers.
+        measured: The outline that counts has new numbers.
+        finishing_up: The reader's work is about to be put away, so anything half typed is due.
         leaving: A scan is about to be deselected, and is still in the scene.
         progress: The share done and the stage, while a prediction runs.
         problem: Why the last thing that was asked for failed.
@@ -65,11 +74,13 @@ class Session:
         self.task = task
         self.workers = workers
         self.parameters = Parameters(module_name)
+        self.models = ModelChoice(task, self.parameters)
         self.changed: Signal[[]] = Signal()
         self.predicted: Signal[[]] = Signal()
         self.warmed: Signal[[]] = Signal()
         self.edited: Signal[[]] = Signal()
         self.measured: Signal[[]] = Signal()
+        self.finishing_up: Signal[[]] = Signal()
         self.leaving: Signal[[slicer.vtkMRMLScalarVolumeNode]] = Signal()
         self.outlines: Outlines | None = None
         self.progress: tuple[float, str] | None = None
@@ -80,6 +91,8 @@ class Session:
         self._prediction: Job | None = None
         self._measurement: Job | None = None
         self._measure_at: float | None = None
+        self._measured_with: object = None
+        self._estimate: Json | None = None
         self._touched: set[Author] = set()
         self._observed: list[tuple[vtk.vtkObject, int]] = []
         self._observe()
@@ -91,8 +104,8 @@ class Session:
 
     @property
     def model_arguments(self) -> Json:
-        """How a worker's job names the task and the chosen model."""
-        return {"task": self.task.name, "model": self.parameters.model or self.task.default_model}
+        """How a worker's job names the task and the model that outlines."""
+        return {"task": self.task.name, "model": self.models.outliner}
 
     @property
     def shown(self) -> Shown | None:
@@ -103,7 +116,17 @@ class Session:
         if self.outlines.node(author) is None:
             return None
         result = self.outlines.result(author) or self.outlines.result(Author.MODEL)
+        if author is Author.MODEL and result and self._estimate:
+            result = with_remarks_of(result, self._estimate)
         return Shown(author, result, self.outlines.is_current(author))
+
+    @property
+    def is_estimating(self) -> bool:
+        """Whether what is shown does not yet reflect the form and the chosen estimator."""
+        shown = self.shown
+        if shown is None or shown.author is Author.READER:
+            return bool(shown and not shown.is_current)
+        return shown.is_current and self._needs_inputs and self._estimate is None
 
     def select_scan(
         self, scan: slicer.vtkMRMLScalarVolumeNode | None, shared: Json | None = None
@@ -115,6 +138,7 @@ class Session:
         if scan is self.scan:
             return
         if self.outlines:
+            self.finishing_up()
             self.notice_edits()
             self.leaving(self.outlines.scan)
             self.outlines.set_visible(False)
@@ -130,14 +154,16 @@ class Session:
         self._after_change()
 
     def warm_up(self) -> None:
-        """Load the model ahead of the first click. A failure is left for that click to report."""
+        """Load the models ahead of the first click. A failure is left for that click to report."""
 
         def warmed(hardware: Json) -> None:
             self.hardware = hardware
             self.warmed()
             self.changed()
 
-        self.workers.models.submit(Job("warm", self.model_arguments, warmed, lambda why: None))
+        models = {"outliner": self.models.outliner, "estimator": self.models.estimator}
+        job = Job("warm", models | {"task": self.task.name}, warmed, lambda why: None)
+        self.workers.models.submit(job)
 
     def predict(self) -> None:
         """Start the model on the current scan."""
@@ -163,13 +189,16 @@ class Session:
         """Put the model's answer for the current scan in the scene."""
         with self._own_edit() as outlines:
             outlines.set_prediction(segments, result)
+            if not outlines.reader_has_drawn:
+                self._estimate = self._measurement = None
         self.predicted()
 
     def withhold_model(self) -> None:
         """Take every trace of the model's answer out of the scene, and let none come in."""
         self.model_is_withheld = True
-        self._prediction = self.progress = None
+        self._prediction = self.progress = self._measurement = None
         with self._own_edit() as outlines:
+            outlines.lapse(forget=True)
             outlines.remove(Author.MODEL)
             if outlines.node(Author.READER) and not outlines.reader_has_drawn:
                 outlines.start_readers_outline()
@@ -201,9 +230,27 @@ class Session:
     def set_form(self, form: Json) -> None:
         """Replace what the reader has entered for this scan."""
         if self.outlines and form != self.outlines.form:
+            self.outlines.set_form(form)
+            self.problem = None
+            self.measure_again()
+
+    def measure_again(self) -> None:
+        """Let the numbers lapse, because something that they depend on has changed."""
+        if self.outlines:
             with self._own_edit() as outlines:
-                outlines.set_form(form)
-                self._measurement = self.problem = None
+                outlines.lapse()
+                self._measurement = self._estimate = None
+            if self._measure_at:
+                self._measure_at = 0.0  # There is no brush to wait for.
+
+    def ask_overlay(self, label_value: int, on_answer: Callable[[Json], None]) -> None:
+        """Ask where the estimator looked at a finding. The answer is a shared scan, or empty."""
+        assert self.outlines is not None
+        assert self.shown is not None
+        arguments = self._measure_arguments(self.outlines.segments(self.shown.author))
+        self.workers.models.submit(
+            Job("overlay", arguments | {"label": label_value}, on_answer, self.report)
+        )
 
     def shared_scan(self) -> Json:
         """The scan as the workers map it. It is copied once, however often it is used."""
@@ -214,7 +261,9 @@ class Session:
     def poll(self) -> None:
         """Hear from the workers, and measure an edit once the brush has rested."""
         self.notice_edits()
+        self._follow_inputs()
         self.workers.poll()
+        self._follow_inputs()
         if self._measure_at is not None and time.monotonic() >= self._measure_at:
             self._measure_at = None
             with self.reporting_problems():
@@ -266,21 +315,44 @@ class Session:
         self.changed()
 
     def _measure(self) -> None:
-        outlines = self.outlines
-        if outlines is None or not outlines.reader_has_drawn:
+        outlines, shown = self.outlines, self.shown
+        if outlines is None or shown is None or not self.is_estimating:
             return
 
         def answered(result: Json) -> None:
             if job is self._measurement:
                 self._measurement = None
-                outlines.set_result(Author.READER, result)
+                if shown.author is Author.READER:
+                    outlines.set_result(Author.READER, result)
+                else:  # The prediction stays as it was made, without any reader's entries.
+                    self._estimate = result
                 self.measured()
                 self.changed()
 
-        arguments = self._measure_arguments(outlines.segments(Author.READER))
+        arguments = self._measure_arguments(outlines.segments(shown.author))
         job = Job("measure", arguments, answered, lambda why: self._failed(job, why))
         worker = self.workers.models if arguments["given"]["model"] else self.workers.files
         self._measurement = worker.submit(job)
+
+    @property
+    def _estimator(self) -> str | None:
+        """Until torch is known to work, measuring must not depend on it."""
+        return self.models.estimator if self.hardware and not self.model_is_withheld else None
+
+    @property
+    def _needs_inputs(self) -> bool:
+        """Whether the numbers depend on more than the scan and the outline."""
+        return bool(self.outlines and (self.outlines.form or self.models.estimator))
+
+    def _inputs(self) -> tuple[object, ...]:
+        """What the numbers depend on, and no event announces."""
+        return self._estimator, self.model_is_withheld, self.models.site
+
+    def _follow_inputs(self) -> None:
+        if self.outlines and (now := self._inputs()) != self._measured_with:
+            before, self._measured_with = self._measured_with, now
+            if before or self._needs_inputs:
+                self.measure_again()
 
     def _measure_arguments(self, outline: Segmentation) -> Json:
         return {
@@ -292,8 +364,13 @@ class Session:
 
     def _given(self) -> Json:
         assert self.outlines is not None
-        nothing_else = dict.fromkeys(("box", "second_scan", "model"))
-        return nothing_else | {"form": self.outlines.form, "blind": self.model_is_withheld}
+        return {
+            "form": self.outlines.form,
+            "clinical": self.outlines.clinical,
+            "model": self._estimator,
+            "blind": self.model_is_withheld,
+            **dict.fromkeys(("box", "second_scan")),
+        }
 
     def _failed(self, job: Job, message: str) -> None:
         if job is self._prediction:
@@ -307,7 +384,7 @@ class Session:
         if self._shared:
             release(self._shared)
         self._shared = self._prediction = self._measurement = self._measure_at = None
-        self.progress = None
+        self.progress = self._estimate = self._measured_with = None
 
     @contextmanager
     def _own_edit(self) -> Iterator[Outlines]:
@@ -335,8 +412,7 @@ class Session:
 
     def _after_change(self) -> None:
         self._observe()
-        outlines = self.outlines
-        if outlines and outlines.reader_has_drawn and not outlines.is_current(Author.READER):
+        if self.is_estimating:
             self._measure_at = time.monotonic() + MEASURE_AFTER_SECONDS
         self.changed()
 

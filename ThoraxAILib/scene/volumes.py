@@ -60,9 +60,14 @@ def volume_from_node(node: slicer.vtkMRMLScalarVolumeNode) -> tuple[Volume, tupl
     return Volume(slicer.util.arrayFromVolume(node), grid.ijk_to_ras_mm), warnings
 
 
-def add_volume_node(volume: Volume, name: str) -> slicer.vtkMRMLScalarVolumeNode:
-    """Copy a volume into the scene."""
-    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", name)
+def add_volume_node(
+    volume: Volume, name: str, *, hidden: bool = False
+) -> slicer.vtkMRMLScalarVolumeNode:
+    """Copy a volume into the scene; if `hidden`, no list of scans offers it."""
+    node = slicer.vtkMRMLScalarVolumeNode()
+    node.SetName(name)
+    node.SetHideFromEditors(hidden)
+    slicer.mrmlScene.AddNode(node)
     node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(volume.ijk_to_ras_mm))
     slicer.util.updateVolumeFromArray(node, volume.voxels)
     display = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeDisplayNode")

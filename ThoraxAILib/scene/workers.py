@@ -9,12 +9,13 @@ from thoraxai.worker.client import Worker, worker_command
 
 
 class Workers:
-    """Three processes, each started on first need, so that nothing quick queues behind the slow.
+    """Four processes, each started on first need, so that nothing quick queues behind the slow.
 
     Attributes:
         models: Holds torch and the networks. Cancel ends it.
         files: Reads scans and measures, with only the packages that Slicer bundles.
         chores: Adds, checks and compares whole case lists, for as long as that takes.
+        training: Lives for one training.
         folder: Private to this user, and removed on `close` or when Slicer crashes.
     """
 
@@ -23,14 +24,19 @@ class Workers:
         self.models = Worker(worker_command(python, self.folder))
         self.files = Worker(worker_command(python, self.folder))
         self.chores = Worker(worker_command(python, self.folder), silence_limit_seconds=math.inf)
+        self.training = Worker(worker_command(python, self.folder), silence_limit_seconds=math.inf)
 
     def poll(self) -> None:
         """Deliver what any of them has to say."""
-        for worker in (self.files, self.models, self.chores):
+        for worker in (self.files, self.models, self.chores, self.training):
             worker.poll()
+
+    def stop(self) -> None:
+        """End them. The next job starts each afresh."""
+        for worker in (self.files, self.models, self.chores, self.training):
+            worker.stop()
 
     def close(self) -> None:
         """End them, and delete what they shared."""
-        for worker in (self.files, self.models, self.chores):
-            worker.stop()
+        self.stop()
         shutil.rmtree(self.folder, ignore_errors=True)

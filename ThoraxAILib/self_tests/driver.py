@@ -1,11 +1,13 @@
 """Operating a panel as a reader does, and waiting for what a reader would wait for."""
 
+import os
 import shutil
 import tempfile
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Self
+from unittest import mock
 
 import numpy as np
 import qt
@@ -23,7 +25,7 @@ PATIENCE_SECONDS = 90
 
 
 class Driver:
-    """Opens a module on an empty scene, and puts the reader's own settings back afterwards."""
+    """Opens a module on an empty scene and site, and puts the reader's own back afterwards."""
 
     def __init__(self, module_name: str) -> None:
         assert can_run_models(), "The self-tests need PyTorch. Run the model once to install it."
@@ -43,6 +45,9 @@ class Driver:
         slicer.mrmlScene.Clear()
         slicer.app.layoutManager().setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
         self.ui.labellingSection.collapsed = True
+        self._site = mock.patch.dict(os.environ, THORAXAI_MODELS=str(self.folder / ".site"))
+        self._site.start()
+        self._restart_workers()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -51,7 +56,16 @@ class Driver:
         form.readerEdit.text, form.blindBox.checked = self._reader
         for key, value in self._settings.items():
             qt.QSettings().setValue(key, value)
+        slicer.mrmlScene.Clear()
+        self._site.stop()
+        self._restart_workers()
         shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _restart_workers(self) -> None:
+        """They take the site's folder from the environment in which they start."""
+        self.session.workers.stop()
+        self.session.hardware = None
+        self.panel.enter()
 
     def wait_until(self, condition: Callable[[], object]) -> None:
         """Keep the application running until something holds, and the panel shows it."""
@@ -91,6 +105,24 @@ class Driver:
         node = slicer.util.loadVolume(str(self.folder / f"{name}.nrrd"))
         self.wait_until(lambda: self.session.scan is node)
         return node
+
+    def choose_model(self, kind: str, name: str) -> None:
+        """Pick an installed model from its list."""
+        box = self.panel.models.boxes[kind]
+        assert box.findData(name) >= 0, f"{name} is not listed"
+        box.activated(box.findData(name))
+
+    def answer(self, key: str, text: str) -> None:
+        """Choose an item's answer on the form."""
+        box = self.panel.fields.widgets[key]
+        assert box.visible and box.findText(text) > 0
+        box.activated(box.findText(text))
+
+    def type_into(self, field: qt.QLineEdit, text: str) -> None:
+        """Type a text, and leave the field."""
+        field.text = text
+        field.editingFinished()
+        self.pause()
 
     def open_cases(self, *, blind: bool) -> Cohort:
         """Make a case list of the scans in `folder`, and read it as `Self-test`."""

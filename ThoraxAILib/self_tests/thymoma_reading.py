@@ -14,7 +14,7 @@ from ThoraxAILib.self_tests.driver import Driver
 
 def run(driver: Driver) -> None:
     """Read a generated chest whose mass enhances by 30 HU and breaches its capsule."""
-    ui, fields, phantom = driver.ui, driver.panel.fields, thymoma_phantom(enhancement_hu=30)
+    ui, fields, phantom = driver.ui, driver.panel.fields.widgets, thymoma_phantom(enhancement_hu=30)
     unenhanced = driver.load(phantom.unenhanced, "unenhanced")
     driver.load(phantom.ct, "enhanced")
 
@@ -33,7 +33,7 @@ def run(driver: Driver) -> None:
     assert abs(result["form"]["enhancement_hu"]["value"] - 30) < 5
     assert "0.64" in ui.stageLabel.text
 
-    ui.modelBox.activated(ui.modelBox.findText(DEMONSTRATION_MODEL))
+    driver.choose_model("thymoma", DEMONSTRATION_MODEL)
     result = _staged(driver, "demonstration")
     assert result["stage"]["probability_ii"] > 0.5 and "demonstration" in ui.summaryLabel.text
     driver.reload_scene()
@@ -43,10 +43,9 @@ def run(driver: Driver) -> None:
     driver.load(phantom.ct.with_voxels(phantom.ct.voxels + 1), "another scan")
     draw_box(driver, phantom)
     confirm(driver)
-    type_enhancement(driver, "12,5 HU")
+    driver.type_into(fields["enhancement_hu"], "12,5 HU")
     assert _staged(driver, "enhancement")["form"]["enhancement_hu"]["value"] == 12.5
     assert "demonstration" in ui.warningsLabel.text
-    ui.modelBox.activated(0)
 
 
 def draw_box(driver: Driver, phantom: ThymomaPhantom) -> dict[str, Any]:
@@ -60,13 +59,7 @@ def draw_box(driver: Driver, phantom: ThymomaPhantom) -> dict[str, Any]:
 def confirm(driver: Driver) -> None:
     """Tick all three."""
     for item in CONFIRMATIONS:
-        driver.click(driver.panel.fields[item.key])
-
-
-def type_enhancement(driver: Driver, text: str) -> None:
-    """Type it, and leave the field."""
-    driver.panel.fields["enhancement_hu"].text = text
-    driver.panel.fields["enhancement_hu"].editingFinished()
+        driver.click(driver.panel.fields.widgets[item.key])
 
 
 def _staged(driver: Driver, source: str) -> dict[str, Any]:

@@ -4,12 +4,12 @@ from thoraxai.cohort.reader import Reader
 from thoraxai.imaging.mask_files import write_label_image
 from thoraxai.thymoma.phantom import thymoma_phantom
 from ThoraxAILib.self_tests.driver import Driver
-from ThoraxAILib.self_tests.thymoma_reading import confirm, draw_box, type_enhancement
+from ThoraxAILib.self_tests.thymoma_reading import confirm, draw_box
 
 
 def run(driver: Driver) -> None:
     """Review two generated chests."""
-    phantom, fields = thymoma_phantom(), driver.panel.fields
+    phantom, fields = thymoma_phantom(), driver.panel.fields.widgets
     for name in ("01", "02"):
         write_label_image(driver.folder / f"{name}.nii", phantom.ct)
     cohort = driver.open_cases(blind=False)
@@ -17,8 +17,8 @@ def run(driver: Driver) -> None:
 
     draw_box(driver, phantom)
     confirm(driver)
-    type_enhancement(driver, "40")
-    fields["effusion"].activated(fields["effusion"].findText("No"))
+    driver.type_into(fields["enhancement_hu"], "40")
+    driver.answer("effusion", "No")
     staged = driver.wait_for_result(lambda result: result["form"]["effusion"]["source"])
     driver.click(driver.panel.bars.call_buttons["II"])
     driver.press("D")

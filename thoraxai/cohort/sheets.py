@@ -39,7 +39,7 @@ HEADERS = {
 }
 IDENTIFYING_HEADER = re.compile(
     r"name|birth|dob$|accession|address|phone|email|initials|postcode|zipcode|insurance|mrn|ssn$"
-    r"|(hospital|record|nhs|patient|national)(id|no$|number)|uid$|^id$"
+    r"|(hospital|record|nhs|patient|national)(id|no$|number)|(?<!fl)(?<!liq)uid$|^id$"
 )
 UNKNOWN = Terms({"": "NA, N/A, #N/A, NaN, null, unknown, not known, missing, ?"})
 AGE_UNIT = re.compile(r"^0+(?=\d)|\s*(y|yr|yrs|years?)$", re.IGNORECASE)

@@ -1,5 +1,6 @@
 """Telling a CT in Hounsfield units from everything else that arrives as a volume."""
 
+import hashlib
 import math
 
 import numpy as np
@@ -44,6 +45,12 @@ def check_finite(voxels: Array) -> None:
     """Refuse even a single NaN, which is enough to spoil a network's output."""
     if voxels.dtype.kind == "f" and not np.isfinite([voxels.min(), voxels.max()]).all():
         raise RefusalError(f"The image holds NaN or infinite values. {USE_ORIGINAL}")
+
+
+def scan_digest(volume: Volume) -> str:
+    """Tells one scan from another, whatever its file format and axis order, from a sample."""
+    values = np.sort(_sample(volume.voxels).round()).astype(np.int32)
+    return hashlib.sha256(values.tobytes()).hexdigest()[:16]
 
 
 def check_size(shape: tuple[int, ...]) -> None:

@@ -1,14 +1,48 @@
 """Where models are kept: those that ship with ThoraxAI, and a site's own."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
 
 from thoraxai.errors import RefusalError
-from thoraxai.learning.site import site_folder
+from thoraxai.learning.site import set_site_setting, site_folder, site_settings
 
 BUNDLED_FOLDER = Path(__file__).parents[1] / "models"
 SUFFIX = ".safetensors"
 LONGEST_HEADER_BYTES = 2**24
+NO_MODEL = "none"
+
+
+@dataclass(frozen=True)
+class Kind:
+    """The models that share a `task` in their cards.
+
+    Attributes:
+        class_name: What loads them, in `thoraxai`.
+        default: The one that is used until the site chooses another.
+    """
+
+    class_name: str
+    default: str = NO_MODEL
+
+
+KINDS = {
+    "pleura": Kind("PleuraModel", "pleura-cascade"),
+    "mpe": Kind("MpeModel"),
+    "lesion": Kind("LesionModel", "lesion-outliner"),
+    "thymoma": Kind("StageModel"),
+    "nodule": Kind("NoduleModel", "nodule-lidc"),
+}
+
+
+def active_model(kind: str) -> str:
+    """The name of the model that every interface uses unless told otherwise, or `NO_MODEL`."""
+    return str(site_settings().get(f"active_{kind}", KINDS[kind].default))
+
+
+def set_active_model(kind: str, name: str | None) -> None:
+    """Choose it, or with None go back to the default. See `thoraxai.training` for the checks."""
+    set_site_setting(f"active_{kind}", name)
 
 
 def model_paths(task: str | None = None) -> list[Path]:

@@ -8,7 +8,9 @@ from typing import ClassVar
 from torch import nn
 
 from thoraxai.errors import RefusalError
-from thoraxai.learning.library import find_model
+from thoraxai.imaging.validation import scan_digest
+from thoraxai.imaging.volume import Volume
+from thoraxai.learning.library import NO_MODEL, active_model, find_model
 from thoraxai.learning.model_file import Model, read_model
 from thoraxai.learning.runtime import Runtime
 
@@ -20,7 +22,7 @@ class LoadedModel(ABC):
 
     Args:
         model: The name of an installed model, a model file, or a model in memory. By default
-            the bundled one.
+            the site's active one, or else the bundled one.
         device: `auto`, `cpu`, `cuda` or `mps`.
         half_precision: Whether to use it where the hardware makes it faster.
     """
@@ -36,7 +38,8 @@ class LoadedModel(ABC):
         half_precision: bool = True,
     ) -> None:
         if not isinstance(model, Model):
-            model = read_model(find_model(model or self.bundled))
+            name = model or active_model(self.task)
+            model = read_model(find_model(self.bundled if name == NO_MODEL else name))
         self.card = model.card
         if self.card.task != self.task:
             raise RefusalError(
@@ -49,6 +52,21 @@ class LoadedModel(ABC):
             "label_meaning": self.card.label_meaning,
         }
         self.runtime = Runtime(model, self._set_up(model), device, half_precision=half_precision)
+
+    @property
+    def clinical_columns(self) -> dict[str, list[str]]:
+        """The clinical values that it asks for, each with its categories; a number has none."""
+        return {}
+
+    def cautions(self, ct: Volume) -> list[str]:
+        """What must stand beside any number that this model gives for a scan."""
+        digest, said = scan_digest(ct), []
+        if any(digest in entry.get("scan_digests", ()) for entry in self.card.training_data):
+            said.append(
+                f"The model {self.card.name} was trained on this scan, so it does better here "
+                "than it will on a new one."
+            )
+        return [*said, self.runtime.gpu_failure] if self.runtime.gpu_failure else said
 
     @abstractmethod
     def warm_up(self) -> None:

@@ -12,15 +12,16 @@ from thoraxai.imaging.calipers import Caliper, Point, measure_diameters
 from thoraxai.imaging.neighbourhood import segment_points_ras_mm
 from thoraxai.imaging.segments import Segment
 from thoraxai.imaging.validation import check_finite
-from thoraxai.imaging.volume import Volume
+from thoraxai.imaging.volume import Array, Volume
 
-SOLID_ABOVE_HU = -350
-SOLID_SHARE = 0.7
-"""A nodule is solid if this much of its core is."""
-BLURRED_BELOW_MM = 6.0
-"""Partial volume dims a smaller nodule's core, and a solid part cannot be told in it."""
-SMALL_SOLID_ABOVE_HU = -500
-SMALLEST_SOLID_PART_MM = 2.0
+SOLID_ABOVE_HU = -300
+SOLID_SHARE = 0.8
+BLURRED_RIM_MM = 4.0
+"""A solid nodule of diameter d has at least SOLID_SHARE - BLURRED_RIM_MM / d of itself solid."""
+SMALL_BELOW_MM = 6.0
+"""Partial volume dims even the middle of a smaller nodule, and no solid part can be told in it."""
+SMALL_SOLID_ABOVE_HU = -480
+SMALLEST_SOLID_PART_MM = 3.0
 CALIPERS = ("long", "short")
 
 
@@ -63,17 +64,18 @@ def measure_nodule(ct: Volume, segment: Segment, entries: dict[str, Any]) -> Mea
 
     `entries` holds what the reader set: `texture`, and the two ends of `long` or `short`.
     """
-    hu = ct.voxels[segment.box]
+    hu = ct.voxels[segment.box][segment.mask]
+    volume_mm3 = segment.voxel_count * ct.grid.voxel_ml * 1000
     check_finite(hu)
     diameters = measure_diameters(segment, ct.grid)
     solid_part_mm = _solid_part_mm(ct, segment)
     measured = Measurements(
         center_ras_mm=tuple(segment_points_ras_mm(segment, ct.grid).mean(axis=0).tolist()),
-        volume_mm3=segment.voxel_count * ct.grid.voxel_ml * 1000,
+        volume_mm3=volume_mm3,
         long=diameters.long,
         short=diameters.short,
-        mean_hu=float(hu[segment.mask].mean(dtype=float)),
-        texture=_texture(ct, segment, diameters.long.length_mm, solid_part_mm),
+        mean_hu=float(hu.mean(dtype=float)),
+        texture=_texture(hu, volume_mm3, solid_part_mm),
         solid_part_mm=solid_part_mm,
     )
     measured = _with_entries(measured, entries)
@@ -95,16 +97,12 @@ def _with_entries(measured: Measurements, entries: dict[str, Any]) -> Measuremen
     return replace(measured, **changes, set_by_reader=tuple(changes))
 
 
-def _texture(ct: Volume, segment: Segment, long_mm: float, solid_part_mm: float | None) -> Texture:
-    """Judged on the deepest quarter of the nodule, which partial volume dims the least."""
-    spacing_mm = ct.grid.spacing_mm
-    depth_mm = ndimage.distance_transform_edt(np.pad(segment.mask, 1), spacing_mm)[1:-1, 1:-1, 1:-1]
-    depth_mm, hu = depth_mm[segment.mask].round(3), ct.voxels[segment.box][segment.mask]
-    core_hu = hu[depth_mm >= np.quantile(depth_mm, 0.5)]
-    if long_mm < BLURRED_BELOW_MM:
+def _texture(hu: Array, volume_mm3: float, solid_part_mm: float | None) -> Texture:
+    diameter_mm = np.cbrt(6 / np.pi * volume_mm3)
+    if diameter_mm < SMALL_BELOW_MM:
         is_solid = np.quantile(hu, 0.9) > SMALL_SOLID_ABOVE_HU
         return Texture.SOLID if is_solid else Texture.GROUND_GLASS
-    if np.mean(core_hu > SOLID_ABOVE_HU) >= SOLID_SHARE:
+    if np.mean(hu > SOLID_ABOVE_HU) >= SOLID_SHARE - BLURRED_RIM_MM / diameter_mm:
         return Texture.SOLID
     has_solid_part = (solid_part_mm or 0) >= SMALLEST_SOLID_PART_MM
     return Texture.PART_SOLID if has_solid_part else Texture.GROUND_GLASS

@@ -2,11 +2,10 @@
 
 from dataclasses import replace
 
-import thoraxai
 from thoraxai.imaging.segments import Segmentation
 from thoraxai.imaging.volume import Volume
 from thoraxai.imaging.windows import MEDIASTINAL
-from thoraxai.tasks import Given, Json, Task
+from thoraxai.tasks import UNTIL_THE_CALL, Given, Json, Task
 from thoraxai.thymoma.alignment import Aligner
 from thoraxai.thymoma.form import ReadingForm
 from thoraxai.thymoma.labels import THYMOMA
@@ -35,7 +34,7 @@ class _Measurer:
             model=given.model,
         )
         if given.blind:
-            return replace(result, estimates=(), withheld="It appears once you have made your call.")
+            return replace(result, estimates=(), withheld=UNTIL_THE_CALL)
         return result
 
 
@@ -47,8 +46,8 @@ TASK = Task(
     name="thymoma",
     labels=(THYMOMA,),
     window=MEDIASTINAL,
-    default_model="",
-    load_model=lambda name: thoraxai.StageModel(name),
+    outliner="lesion",
+    estimator="thymoma",
     measurer=_Measurer,
     table=table,
     focus_ras_mm=lambda result: result["lesion"]["center_ras_mm"],

@@ -1,11 +1,11 @@
 """The jobs that a worker does. It keeps its models and the current scan between them."""
 
-from collections.abc import Callable, Mapping, Sequence
+import contextlib
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import thoraxai
 from thoraxai.cohort.agreement import measure_agreement
 from thoraxai.cohort.cases import Case
 from thoraxai.cohort.checks import check_scans
@@ -21,8 +21,7 @@ from thoraxai.imaging.volume import Volume
 from thoraxai.learning.library import find_model
 from thoraxai.lesion.outlining import add_lesion
 from thoraxai.lesion.prompts import Prompt
-from thoraxai.lesion.settings import BUNDLED_MODEL as OUTLINER
-from thoraxai.tasks import Explained, Given, Json, Measurer, Progress, Result, find_task
+from thoraxai.tasks import Explained, Given, Json, Measurer, Progress, Result, find_task, load_model
 from thoraxai.worker.exchange import (
     map_volume,
     share_scan,
@@ -30,9 +29,10 @@ from thoraxai.worker.exchange import (
     take_label,
     take_segments,
 )
+from thoraxai.worker.site_jobs import SiteJobs
 
 
-class Service:
+class Service(SiteJobs):
     """Each public method is a job, and takes and returns JSON. Only models need torch."""
 
     def __init__(self, folder: Path, progress: Progress) -> None:
@@ -43,12 +43,15 @@ class Service:
         self._second_scan: tuple[Json, Volume] | None = None
         self._cohort: tuple[str, Cohort] | None = None
 
-    def warm(self, task: str, model: str) -> Json:
-        """Load a task's models, and say where they run."""
-        outliner = None if find_task(task).predict else self._outliner()
-        loaded = self._loaded(task, model) if model else outliner
-        assert loaded is not None
+    def warm(self, task: str, outliner: str, estimator: str | None) -> Json:
+        """Load a task's models, and say where they run. A faulty estimator is left for later."""
+        loaded = self._loaded(find_task(task).outliner, outliner)
+        columns = {}
+        if estimator:
+            with contextlib.suppress(RefusalError):
+                columns = self._loaded(find_task(task).estimator, estimator).clinical_columns
         return {
+            "clinical": columns,
             "device": loaded.runtime.device_name,
             "gpu_note": loaded.runtime.unused_gpu_note(),
             "sha256": loaded.identity["sha256"],
@@ -56,7 +59,7 @@ class Service:
 
     def predict(self, task: str, model: str, scan: Json) -> Json:
         """Run a task's model on a shared scan. A case's prediction is kept in its cohort."""
-        loaded, volume = self._loaded(task, model), map_volume(scan)
+        loaded, volume = self._loaded(find_task(task).outliner, model), map_volume(scan)
         if origin := scan.get("case"):
             cohort, case_id = self._opened(origin["cohort"]), origin["id"]
             stored = cohort.prediction(case_id)
@@ -74,14 +77,18 @@ class Service:
                 result_json["warnings"].append(f"This prediction was not saved. {refusal}")
         return self._answer(result_json, result.all_segments)
 
-    def outline(self, scan: Json, prompt: Json, label: list[Any], segments: list[Json]) -> Json:
+    def outline(
+        self, model: str, scan: Json, prompt: Json, label: list[Any], segments: list[Json]
+    ) -> Json:
         """Outline one more lesion beside `segments`; or else say, as `miss`, why there is none."""
         volume = map_volume(scan)
-        outlined, outliner = take_segments(segments, volume.grid), self._outliner()
+        outlined, outliner = take_segments(segments, volume.grid), self._loaded("lesion", model)
         self._progress(0.5, "Outlining")
         segment, miss = add_lesion(volume, Prompt(**prompt), outliner, take_label(label), outlined)
         found = Segmentation(volume.grid, () if miss else (segment,))
-        return self._answer({"models": [outliner.identity]}, found) | {"miss": miss}
+        return self._answer(
+            {"models": [outliner.identity], "warnings": outliner.cautions(volume)}, found
+        ) | {"miss": miss}
 
     def measure(self, task: str, scan: Json, segments: list[Json], given: Json) -> Json:
         """Measure segments on a shared scan. `given` has the fields of `tasks.Given`."""
@@ -158,19 +165,28 @@ class Service:
             form=given["form"],
             box=given["box"] and Prompt(**given["box"]),
             second_scan=given["second_scan"] and self._mapped(given["second_scan"]),
+            clinical=self._clinical(scan) or given["clinical"],
             blind=given["blind"],
         )
         result = None
         if given["model"]:
             try:
                 result = measure(
-                    outline, replace(entered, model=self._loaded(task, given["model"]))
+                    outline,
+                    replace(entered, model=self._loaded(find_task(task).estimator, given["model"])),
                 )
             except RefusalError as refusal:
                 refusals.append(str(refusal))
         result = result or measure(outline, entered)
         result_json = _to_json(result, scan)
         return result, result_json | {"warnings": [*refusals, *result_json["warnings"]]}
+
+    def _clinical(self, scan: Json) -> Json:
+        if not (origin := scan.get("case")):
+            return {}
+        cohort = self._opened(origin["cohort"])
+        cohort.refresh()
+        return dict(cohort.case(origin["id"]).clinical)
 
     def _mapped(self, shared: Json) -> Volume:
         """The same object for the same scan, so that a measurer can keep what it made of it."""
@@ -188,19 +204,16 @@ class Service:
             scan=Fingerprint(**origin["fingerprint"]),
         )
 
-    def _outliner(self) -> Any:
-        return self._loaded("lesion", OUTLINER, lambda name: thoraxai.LesionModel(name))
-
-    def _loaded(self, task: str, name: str, load: Callable[[str], Any] | None = None) -> Any:
+    def _loaded(self, kind: str, name: str) -> Any:
         path = find_model(name)
         key = path, path.stat().st_mtime_ns
-        if task not in self._models or self._models[task][0] != key:
+        if kind not in self._models or self._models[kind][0] != key:
             self._progress(0.0, "Loading the model")
             _import_torch()
-            model = (load or find_task(task).load_model)(str(path))
+            model = load_model(kind, path)
             model.warm_up()
-            self._models[task] = key, model
-        return self._models[task][1]
+            self._models[kind] = key, model
+        return self._models[kind][1]
 
 
 def _to_json(result: Result, scan: Json) -> Json:

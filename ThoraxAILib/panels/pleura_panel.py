@@ -1,0 +1,61 @@
+"""PleuraAI's panel: the outline and its sizes, and then whether the effusion is malignant."""
+
+import qt
+from slicer.i18n import tr as _
+
+from thoraxai.pleura.labels import LEFT, RIGHT
+from thoraxai.pleura.malignancy.finding import mpe_rows
+from thoraxai.pleura.malignancy.form import CONTRAST, FINDINGS, SIGNS
+from thoraxai.pleura.malignancy.prevalence import SETTING, parse_prevalence, set_site_prevalence
+from ThoraxAILib.panels.form_fields import FormFields
+from ThoraxAILib.panels.forms import show_text
+from ThoraxAILib.panels.reading_panel import ReadingPanel
+from ThoraxAILib.panels.results import paragraphs_html
+
+
+class PleuraPanel(ReadingPanel):
+    """The form stays folded until it is wanted; a probability shows above it."""
+
+    def __init__(self, form: qt.QWidget, module_name: str) -> None:
+        super().__init__(form, "pleura", module_name)
+        ui = self.ui
+        self.fields = FormFields(self.session, "\N{EN DASH}")
+        self.fields.add_rows(ui.scoreSlot.layout(), (CONTRAST, *FINDINGS))
+        self.fields.add_rows(ui.signsSlot.layout(), SIGNS)
+        ui.prevalenceEdit.editingFinished.connect(self._on_prevalence_typed)
+        ui.mpeSection.contentsCollapsed.connect(lambda _collapsed: self._invalidate())
+        ui.overlayBox.clicked.connect(self.overlay.set_wanted)
+
+    def _on_prevalence_typed(self) -> None:
+        field = self.ui.prevalenceEdit
+        field.modified, typed = False, field.text.strip().replace(",", ".")
+        with self.session.reporting_problems():
+            set_site_prevalence(parse_prevalence(typed) if typed else None)
+            self.session.problem = None
+            self.models.reload()
+
+    def _refresh(self) -> None:
+        super()._refresh()
+        ui, session, shown = self.ui, self.session, self.session.shown
+        result = (shown and shown.result) or {}
+        self.fields.refresh()
+        ui.mpeSection.enabled = session.scan is not None
+        if not ui.prevalenceEdit.modified:
+            prevalence = session.models.site.get(SETTING)
+            ui.prevalenceEdit.text = (
+                f"{100 * prevalence:g}%" if isinstance(prevalence, float) else ""
+            )
+        is_settled = bool(shown and shown.is_current and not session.is_estimating)
+        is_asked = result.get("mpe", {}).get("source") or not ui.mpeSection.collapsed
+        rows = mpe_rows(result)[1:] or [(_("Probability"), _("Fill in the form below."))]
+        show_text(ui.mpeLabel, paragraphs_html(rows) if is_asked else None)
+        ui.mpeLabel.enabled = is_settled
+        has_map = bool(
+            {"network", "demonstration"} & set(result.get("mpe", {}).get("estimates", ()))
+        )
+        ui.overlayBox.visible, ui.overlayBox.checked = has_map, self.overlay.is_wanted
+        if has_map and is_settled:
+            side = RIGHT if result["effusion"]["right"]["volume_ml"] else LEFT
+            self.overlay.follow(side.value, result["mpe"]["estimates"])
+        else:
+            self.overlay.clear()
