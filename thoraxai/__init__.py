@@ -12,6 +12,8 @@ RESEARCH_NOTICE = "For research use. Not a medical device."
 
 _HOMES = {
     "LesionModel": "lesion.model",
+    "MpeForm": "pleura.malignancy.form",
+    "MpeModel": "pleura.malignancy.model",
     "NoduleModel": "nodule.model",
     "NoduleResult": "nodule.result",
     "PleuraModel": "pleura.model",
@@ -31,6 +33,7 @@ _HOMES = {
     "outline_lesion": "lesion.outlining",
     "read_scan": "imaging.reading",
     "read_segmentation": "imaging.mask_files",
+    "with_mpe": "pleura.malignancy.estimate",
     "write_nodule_result": "nodule.output",
     "write_pleura_result": "pleura.output",
     "write_thymoma_result": "thymoma.output",

@@ -1,30 +1,107 @@
-"""`thoraxai pleura`."""
+"""`thoraxai pleura`, and its part of `thoraxai demo`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import thoraxai
-from thoraxai.cli.options import Ct, Device, ModelName, OutFolder, Series
+from thoraxai.cli.options import Ct, Device, OutFolder, Series
 from thoraxai.cli.runs import print_result, start_run
+from thoraxai.errors import RefusalError
+from thoraxai.learning.forms import Item
+from thoraxai.learning.library import NO_MODEL, active_model
+from thoraxai.pleura.malignancy.form import CONTRAST, FINDINGS, SIGNS, MpeForm
+from thoraxai.pleura.malignancy.prevalence import (
+    parse_prevalence,
+    set_site_prevalence,
+    site_prevalence,
+)
+from thoraxai.pleura.malignancy.settings import DEMONSTRATION_MODEL, TASK
 from thoraxai.pleura.settings import BUNDLED_MODEL
+
+REST = "rest"
+ANSWERS = {"yes": True, "no": False, "": None}
+
+
+def _names(items: Sequence[Item]) -> str:
+    return f"{', '.join(item.key for item in items)}, or {REST} for all that are not named"
 
 
 def pleura(
     ct: Ct,
     out: OutFolder,
     mask: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Measure this outline; run no model.")
+        Path | None, typer.Option(metavar="FILE", help="Measure this outline; run no cascade.")
     ] = None,
     series: Series = None,
-    model: ModelName = BUNDLED_MODEL,
+    model: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="A cascade, by name or file; else the active one."),
+    ] = None,
     device: Device = "auto",
+    porcel: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=yes|no,...", help=f"The CT score: {_names(FINDINGS)}."),
+    ] = None,
+    leung: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=yes|no,...", help=f"Signs in the pleura: {_names(SIGNS)}."),
+    ] = None,
+    contrast: Annotated[
+        str | None,
+        typer.Option(
+            metavar="|".join(map(str, CONTRAST.choices)),
+            help="The scan's phase. The score gives a probability only if it is enhanced.",
+        ),
+    ] = None,
+    prevalence: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SHARE",
+            help="How many of your effusions are malignant, as 0.3 or 30%; else the saved share.",
+        ),
+    ] = None,
+    save_prevalence: Annotated[
+        bool, typer.Option("--save-prevalence", help="Keep it for later runs and for the panel.")
+    ] = False,
+    mpe_model: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help=f"An MPE network, by name or file, or {NO_MODEL}; else the active one.",
+        ),
+    ] = None,
+    clinical: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="A value for that network. Repeat it for each."),
+    ] = None,
 ) -> None:
-    """Outline and measure pleural effusion."""
+    """Outline and measure pleural effusion, and estimate whether it is malignant."""
+    from thoraxai.pleura.malignancy.finding import mpe_rows
     from thoraxai.pleura.result import table
 
+    answers = _answers("--porcel", porcel, FINDINGS) | _answers("--leung", leung, SIGNS)
+    form = MpeForm.from_json({CONTRAST.key: contrast, **answers})
+    values = _pairs("--clinical", clinical or [])
+    if prevalence is not None:
+        share: float | None = parse_prevalence(prevalence)
+    elif save_prevalence:
+        raise RefusalError("--save-prevalence needs --prevalence SHARE.")
+    else:
+        share = site_prevalence() if porcel else None
+
     scan = start_run(ct, series, out, mask)
+    mpe_model = mpe_model or active_model(TASK)
+    network = None if mpe_model == NO_MODEL else thoraxai.MpeModel(mpe_model, device)
+    used = network.clinical.columns if network and network.clinical else {}
+    if unused := [name for name in values if name not in used]:
+        takes = f"It takes: {', '.join(used)}." if used else "Give an --mpe-model that has it."
+        raise RefusalError(f"No MPE network here uses the clinical value '{unused[0]}'. {takes}")
+    if network:
+        network.admit(scan.volume)
+        network.warm_up()
     if mask:
         outline = thoraxai.read_segmentation(mask, scan.volume.grid)
         result = thoraxai.measure_pleura(scan.volume, outline)
@@ -32,17 +109,49 @@ def pleura(
         cascade = thoraxai.PleuraModel(model, device)
         cascade.warm_up()
         result = thoraxai.analyse_pleura(scan.volume, cascade)
+    result = thoraxai.with_mpe(
+        scan.volume, result, form=form, prevalence=share, model=network, clinical=values
+    )
     written = thoraxai.write_pleura_result(out, scan, result)
+
     has_fluid = result.right.volume_ml or result.left.volume_ml
-    print_result(written, table(written) if has_fluid else [], out)
+    (_, heading), *rows = mpe_rows(written)
+    notes = [heading, *(f"  {title}: {text}" for title, text in rows)] if has_fluid else []
+    if save_prevalence:
+        set_site_prevalence(share)
+        notes.append("The prevalence is saved for this site.")
+    print_result(written, table(written) if has_fluid else [], out, *notes)
+
+
+def _pairs(option: str, entries: Sequence[str]) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for entry in entries:
+        name, equals, value = (part.strip() for part in entry.partition("="))
+        if not (name and equals):
+            raise RefusalError(f"{option} takes NAME=VALUE, and not '{entry}'.")
+        if pairs.setdefault(name, value) != value:
+            raise RefusalError(f"{option} has two values for {name}.")
+    return pairs
+
+
+def _answers(option: str, given: list[str] | None, items: Sequence[Item]) -> dict[str, bool | None]:
+    """What is not named stays blank, unless the reader answers for the rest."""
+    entries = [one for text in given or [] for one in text.lower().replace("-", "_").split(",")]
+    words, keys = _pairs(option, entries), [item.key for item in items]
+    for name, word in words.items():
+        if name not in (*keys, REST):
+            raise RefusalError(f"{option} has no item '{name}'. Use {_names(items)}.")
+        if word not in ANSWERS:
+            raise RefusalError(f"{option} {name} cannot be '{word}'. Use yes or no.")
+    return {key: ANSWERS[words.get(key, words.get(REST, ""))] for key in keys}
 
 
 def demo_pleura(out: Path) -> None:
-    """Outline the effusions of a generated chest."""
+    """Outline the effusions of a generated chest, and classify them with the demonstration."""
     from thoraxai.imaging.mask_files import write_label_image
-    from thoraxai.imaging.phantom import chest_phantom
+    from thoraxai.pleura.malignancy.phantom import mpe_phantom
 
-    phantom = chest_phantom()
+    phantom = mpe_phantom()
     scan_path = out / "chest-phantom.nii.gz"
     write_label_image(scan_path, phantom.ct)
     right_ml, left_ml = (
@@ -50,6 +159,7 @@ def demo_pleura(out: Path) -> None:
         for fluid in (phantom.right_fluid, phantom.left_fluid)
     )
     typer.echo(
-        f"Generated a chest with {right_ml:.0f} mL on the right, {left_ml:.0f} mL on the left."
+        f"Generated a chest with {right_ml:.0f} mL on the right, where the pleura is nodular, "
+        f"and {left_ml:.0f} mL on the left."
     )
-    pleura(scan_path, out / "pleura")
+    pleura(scan_path, out / "pleura", model=BUNDLED_MODEL, mpe_model=DEMONSTRATION_MODEL)

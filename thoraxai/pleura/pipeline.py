@@ -53,8 +53,7 @@ def analyse_pleura(
             f"The slices are {slice_mm:.3g} mm apart; the model has seen at most "
             f"{model.card.thickest_slice_mm:g} mm. Check the outline."
         )
-    if model.runtime.gpu_failure:
-        warnings.append(model.runtime.gpu_failure)
+    warnings += model.cautions(ct)
     return PleuraResult(
         right=ruler.measure(right),
         left=ruler.measure(left),

@@ -1,8 +1,9 @@
 """What was concluded about malignancy, as JSON and as every interface shows it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 from typing import Any
 
 from thoraxai.imaging.volume import Volume
@@ -59,7 +60,7 @@ class MpeFinding:
         score: None without an effusion.
         estimates: The best informed first.
         not_given: For each source that was asked and gave none, why.
-        heat: Where the network saw malignancy, from 0 to 1.
+        explain: Makes the heat map, which costs more than the probability.
         models: The identity of the network, if it ran.
         warnings: Those that this finding adds to its result.
     """
@@ -69,9 +70,14 @@ class MpeFinding:
     score: Score | None
     estimates: tuple[MpeEstimate, ...] = ()
     not_given: Mapping[Source, str] = field(default_factory=dict)
-    heat: Volume | None = None
+    explain: Callable[[], Volume] | None = None
     models: tuple[dict[str, str], ...] = ()
     warnings: tuple[str, ...] = ()
+
+    @cached_property
+    def heat(self) -> Volume | None:
+        """Where the network saw malignancy, from 0 to 1, if one ran and can show it."""
+        return self.explain() if self.explain else None
 
     @property
     def is_demonstration(self) -> bool:

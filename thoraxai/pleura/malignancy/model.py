@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from thoraxai.learning.claims import DEMONSTRATION_BASIS, Truth, accuracy_basis
 from thoraxai.learning.devices import to_array, to_tensor
 from thoraxai.learning.loaded import Builders, LoadedModel
 from thoraxai.learning.model_file import Model
-from thoraxai.learning.runtime import Networks
+from thoraxai.learning.runtime import ARCHIVE, Networks
 from thoraxai.pleura.malignancy.clinical import ClinicalPart, Record
 from thoraxai.pleura.malignancy.finding import MpeEstimate, MpeFinding, Source
 from thoraxai.pleura.malignancy.form import CONTRAST
@@ -41,6 +41,7 @@ class MpeModel(LoadedModel):
             self.phases: list[str] = list(record.get("contrast_phases", ()))
         except (KeyError, TypeError, ValueError) as error:
             raise RefusalError(f"The card's settings are not an MPE model's: {error}") from error
+        self._weights = model.tensors_of(NETWORK)
         return {NETWORK: partial(MpeNetwork, self.settings)}
 
     def admit(self, ct: Volume) -> None:
@@ -58,8 +59,7 @@ class MpeModel(LoadedModel):
     ) -> MpeFinding:
         """The score's finding, led by this model's estimates. `with_mpe` admits the scan first."""
         layers, grid = placed_input(ct, fluid, self.settings)
-        evidence = self._evidence(layers)
-        logit = float(evidence.mean())
+        logit = self._logit(layers)
         alone, combined = Source.NETWORK, Source.COMBINED
         if self.truth is Truth.PHANTOM:
             alone, combined = Source.DEMONSTRATION, Source.DEMONSTRATION_COMBINED
@@ -77,29 +77,43 @@ class MpeModel(LoadedModel):
             finding,
             estimates=(*estimates, *finding.estimates),
             not_given={**not_given, **finding.not_given},
-            heat=_heat(evidence, grid) if evidence.ndim == 3 else None,
+            # A user's own TorchScript file has layers that we do not know.
+            explain=None if ARCHIVE in self._weights else partial(self._heat, layers, grid, logit),
             models=(self.identity,),
             warnings=(*finding.warnings, *warnings),
         )
 
     def logits(self, inputs: Sequence[Array]) -> Array:
         """The network's logit for each array from `make_input`, whatever its labels meant."""
-        return np.array([self._evidence(layers).mean() for layers in inputs], float)
+        return np.array([self._logit(layers) for layers in inputs], float)
 
     def warm_up(self) -> None:
         """Run the network once."""
-        self._evidence(np.zeros((2, *self.settings.shape), np.uint8))
+        self._logit(np.zeros((2, *self.settings.shape), np.uint8))
 
-    def _evidence(self, layers: Array) -> Array:
-        """A map whose mean is the logit. A user's own network may give just that number."""
-
-        def classify(networks: Networks, device: torch.device) -> Array:
-            evidence = networks[NETWORK](to_tensor(np.array(layers[None]), device).float())
-            if not evidence.isfinite().all():
-                raise RuntimeError("it gave values that are not numbers.")
-            return to_array(evidence[0].contiguous())
+    def _logit(self, layers: Array) -> float:
+        def classify(networks: Networks, device: torch.device) -> float:
+            logit = networks[NETWORK](_as_batch(layers, device))
+            if logit.numel() != 1 or not logit.isfinite():
+                raise RuntimeError("it did not give one number for the scan.")
+            return float(logit)
 
         return self.runtime.run(classify)
+
+    @cached_property
+    def _unscripted(self) -> MpeNetwork:
+        """A copy on the CPU, because a frozen network gives no gradients inside it."""
+        network = MpeNetwork(self.settings).eval().requires_grad_(False)
+        network.load_state_dict({key: to_tensor(one.copy()) for key, one in self._weights.items()})
+        return network
+
+    def _heat(self, layers: Array, grid: Grid, logit: float) -> Volume:
+        """What speaks for malignancy. Its top is the probability, so a benign scan stays dark."""
+        in_favour = to_array(self._unscripted.attribution(_as_batch(layers))[0]).clip(min=0)
+        cells = respace(grid, grid.spacing_mm * grid.shape / in_favour.shape)
+        smooth = resample(Volume(in_favour, cells.ijk_to_ras_mm), grid, outside=None)
+        shares = smooth.voxels / max(smooth.voxels.max(), 1e-12)
+        return smooth.with_voxels(shares * np.float32(special.expit(logit)))
 
     def _estimate(self, source: Source, logit: float, metric: str) -> MpeEstimate:
         basis = accuracy_basis(self.card.metrics.get(metric))
@@ -121,15 +135,9 @@ class MpeModel(LoadedModel):
                 f"The MPE network has seen only {' and '.join(self.phases)} scans, "
                 f"and this one's phase is: {given}."
             )
-        if self.runtime.gpu_failure:
-            warnings.append(self.runtime.gpu_failure)
-        return warnings
+        return warnings + self.cautions(ct)
 
 
-def _heat(evidence: Array, grid: Grid) -> Volume:
-    """The evidence for malignancy. Its peak is the probability, so a benign scan stays dark."""
-    in_favour = evidence.clip(min=0)
-    in_favour *= special.expit(evidence.mean()) / max(in_favour.max(), 1e-6)
-    cells = respace(grid, grid.spacing_mm * grid.shape / evidence.shape)
-    smooth = resample(Volume(in_favour, cells.ijk_to_ras_mm), grid, outside=None)
-    return smooth.with_voxels(smooth.voxels.clip(0, 1))
+def _as_batch(layers: Array, device: torch.device | None = None) -> torch.Tensor:
+    """Copied, since an array that is mapped from disk cannot be handed to torch."""
+    return to_tensor(np.array(layers[None]), device).float()

@@ -10,11 +10,9 @@ SQUEEZE_RATIO = 4
 
 
 class MpeNetwork(nn.Module):
-    """A stem, four SE-ResBlocks and a linear layer.
+    """A stem, four SE-ResBlocks, global pooling and a linear layer.
 
-    It takes (batch, 2, K, J, I) from 0 to 255, and returns (batch, k, j, i): the linear layer at
-    every place. Pooling that gives the paper's logit, since the two steps commute; unpooled it is
-    the class activation map, which so costs no second pass.
+    It takes (batch, 2, K, J, I) from 0 to 255, and returns the logit of MPE for each.
     """
 
     def __init__(self, settings: MpeSettings) -> None:
@@ -40,18 +38,30 @@ class MpeNetwork(nn.Module):
         self.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 
     def forward(self, inputs: Tensor) -> Tensor:
-        """The evidence for malignancy at each place."""
+        """One logit for each case."""
+        return self._logits(self.blocks(self._stem(inputs)))
+
+    def attribution(self, inputs: Tensor) -> Tensor:
+        """(batch, k, j, i): the first block's features times the logit's gradient, summed.
+
+        Later blocks will not do: their SE steps spread what one place shows over all the others.
+        """
+        with torch.no_grad():
+            early = self.blocks[0](self._stem(inputs))
+        logits = self._logits(self.blocks[1:](early.requires_grad_()))
+        (gradient,) = torch.autograd.grad(logits.sum(), early)
+        return torch.sum(early.detach() * gradient, dim=1)
+
+    def _stem(self, inputs: Tensor) -> Tensor:
         ct, fluid = inputs[:, 0] * (2 / self.full) - 1, inputs[:, 1] / self.full
         # The product shows what is inside the fluid, and nothing else. Channels come last.
         fused = torch.stack([ct, fluid, ct * fluid], dim=-1).permute(0, 4, 1, 2, 3)
-        features = self.blocks(self.stem(fused.to(self.head.weight.dtype)))
-        evidence: Tensor = self.head(features.relu().permute(0, 2, 3, 4, 1))
-        return evidence[..., 0].float()
+        features: Tensor = self.stem(fused.to(self.head.weight.dtype))
+        return features
 
-
-def pooled(evidence: Tensor) -> Tensor:
-    """Global average pooling: one logit for each case."""
-    return evidence.reshape(len(evidence), -1).mean(dim=1)
+    def _logits(self, features: Tensor) -> Tensor:
+        logits: Tensor = self.head(features.relu().mean(dim=(2, 3, 4)))
+        return logits[:, 0].float()
 
 
 class _Group(nn.Module):

@@ -24,7 +24,7 @@ from thoraxai.learning.trainer import Schedule, train
 from thoraxai.pleura.malignancy.clinical import ClinicalPart
 from thoraxai.pleura.malignancy.form import CONTRAST
 from thoraxai.pleura.malignancy.inputs import FULL
-from thoraxai.pleura.malignancy.network import MpeNetwork, pooled
+from thoraxai.pleura.malignancy.network import MpeNetwork
 from thoraxai.pleura.malignancy.settings import NETWORK, TASK, MpeSettings
 
 PAPER_BATCH = 16
@@ -92,9 +92,7 @@ def train_network(
     network = train(
         partial(MpeNetwork, settings),
         draw,
-        lambda evidence, truth: functional.binary_cross_entropy_with_logits(
-            pooled(evidence), truth
-        ),
+        functional.binary_cross_entropy_with_logits,
         schedule,
         device=device,
         checkpoint=checkpoint,
@@ -112,13 +110,17 @@ def augmented(layers: Tensor, rng: np.random.Generator) -> Tensor:
     def uniform(low: float, high: float) -> Array:
         return rng.uniform(low, high, count)
 
-    angle, zoom = uniform(-1, 1) * math.radians(8), uniform(0.92, 1.08)
+    # Interpolation blurs. Half the cases move by whole voxels only, and stay as sharp as in use.
+    warped = rng.random(count) < 0.5
+    angle, zoom = warped * uniform(-1, 1) * math.radians(8), 1 + warped * uniform(-0.08, 0.08)
     mirror, aspect = rng.choice([-1, 1], count), size_j / size_i
     cosine, sine = zoom * np.cos(angle), zoom * np.sin(angle)
-    shift_k, shift_j, shift_i = (uniform(-SHIFT_SHARE, SHIFT_SHARE) for _ in range(3))
+    shift_k, shift_j, shift_i = (
+        (size * uniform(-SHIFT_SHARE, SHIFT_SHARE)).round() for size in (size_k, size_j, size_i)
+    )
     rows = [
-        [mirror * cosine, -sine * aspect, 2 * shift_i],
-        [mirror * sine / aspect, cosine, 2 * shift_j],
+        [mirror * cosine, -sine * aspect, 2 * shift_i / size_i],
+        [mirror * sine / aspect, cosine, 2 * shift_j / size_j],
     ]
     matrices = to_tensor(np.array(rows, np.float32), layers.device).permute(2, 0, 1)
     places = functional.affine_grid(matrices, [count, 1, size_j, size_i], align_corners=False)
@@ -128,7 +130,7 @@ def augmented(layers: Tensor, rng: np.random.Generator) -> Tensor:
     for case, shift, gain, offset in zip(
         moved, shift_k, uniform(0.95, 1.05), uniform(-0.02, 0.02) * FULL, strict=True
     ):
-        slices = torch.arange(size_k, device=layers.device) + round(shift * size_k)
+        slices = torch.arange(size_k, device=layers.device) + int(shift)
         case.copy_(case[:, slices.clamp(0, size_k - 1)])
         case[0].mul_(gain).add_(offset).clamp_(0, FULL)
     return moved
