@@ -37,7 +37,7 @@ def comparison_page(title: str, notice: str | None, summary: Mapping[str, Any]) 
 
 
 def _roc_figure(rois: Mapping[str, Any]) -> Figure:
-    figure = Figure((WIDTH_INCHES, 4.5), layout="constrained")
+    figure = Figure((WIDTH_INCHES, 4.6), layout="constrained")
     steps = np.linspace(0, 1, 201)
     for axes, colour, (name, roi) in zip(figure.subplots(1, 2), COLOURS, rois.items(), strict=True):
         axes.set_prop_cycle(color=FOLD_COLOURS)
@@ -53,7 +53,7 @@ def _roc_figure(rois: Mapping[str, Any]) -> Figure:
         low, high = np.clip([mean - spread, mean + spread], 0, 1)
         axes.fill_between(steps, low, high, color=colour, alpha=0.12, linewidth=0)
         axes.plot([0, 1], [0, 1], ":", color="grey", linewidth=1)
-        axes.set(title=name.capitalize(), xlabel="1 \N{MINUS SIGN} specificity", aspect=1)
+        axes.set(title=name.capitalize(), xlabel="1 \N{MINUS SIGN} specificity")
         axes.set_ylabel("Sensitivity")
         axes.legend(title="AUC", loc="lower right", frameon=False, fontsize=9)
     return figure
