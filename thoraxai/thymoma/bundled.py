@@ -28,7 +28,7 @@ PHANTOMS = 200
 SETTINGS = StageSettings(
     truth=Truth.PHANTOM, cube=(40, 32, 40), spacing_mm=(2.2, 2.2, 2.2), blocks=(2, 2), growth=8
 )
-RECIPE = Recipe(SgdSchedule(500, LEARNING_RATE))
+RECIPE = Recipe(SgdSchedule(400, LEARNING_RATE))
 NAMES = {Roi.SEGMENTATION: DEMONSTRATION_MODEL, Roi.BOX: DEMONSTRATION_BOX_MODEL}
 
 
@@ -40,7 +40,7 @@ def random_phantom(number: int) -> ThymomaPhantom:
     phantom = thymoma_phantom(
         breach=breach,
         # Tongues add to the width, and size must not give them away.
-        diameter_mm=rng.uniform(36, 62) - 7 * breach,
+        diameter_mm=rng.uniform(36, 62) - 8 * breach,
         enhancement_hu=rng.uniform(15, 60),
         cystic_share=rng.uniform(0.1, 0.6) * (rng.random() < 0.3),
         calcified=bool(rng.random() < 0.2),
@@ -50,7 +50,7 @@ def random_phantom(number: int) -> ThymomaPhantom:
     )
     size_mm = np.array(phantom.box.size_ras_mm) * rng.uniform(0.92, 1.12, 3)
     centre_mm = phantom.box.center_ras_mm + rng.uniform(-1.5, 1.5, 3)
-    blur = rng.uniform(0, 1.6) / phantom.ct.grid.spacing_mm
+    blur = rng.uniform(0, 3.2) / phantom.ct.grid.spacing_mm
     mask = ndimage.gaussian_filter(phantom.mask, blur, output=np.float32) > rng.uniform(0.35, 0.6)
     return replace(phantom, mask=mask, box=Prompt(tuple(centre_mm), tuple(size_mm)))
 

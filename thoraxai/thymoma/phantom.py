@@ -21,7 +21,9 @@ SOLID_HU, FLUID_HU, FAT_HU, BLOOD_HU, BLOOD_RISE_HU = 45, 8, -95, 42, 150
 BREATH_RAS_MM = (1.5, -2.0, 6.0)
 """How far the anatomy of the unenhanced twin lies from that of the enhanced scan."""
 BOX_SLACK = 1.1
-TONGUES = 7
+TONGUES = 4
+TONGUE_RADIUS_MM = 6
+"""Thinner ones would be lost in an outline by the lesion model."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,10 +85,10 @@ def thymoma_phantom(
     radii = diameter_mm / 2 * np.array([rng.uniform(0.85, 1.1), rng.uniform(0.62, 0.78), 1])
     centre = np.array([rng.uniform(5, 15), STERNUM_BACK_MM + 1 + radii[1], rng.uniform(-6, 10)])
     side = rng.choice([-1, 1]) * np.pi / 2 + rng.uniform(-0.7, 0.7)
-    angles = side + np.linspace(-0.9, 0.9, TONGUES) + rng.normal(0, 0.05, TONGUES)
-    depths = 0.3 * (-1) ** np.arange(TONGUES) + rng.normal(0, 0.08, TONGUES)
+    angles = side + np.linspace(-0.95, 0.95, TONGUES) + rng.normal(0, 0.05, TONGUES)
+    depths = 0.12 * (-1) ** np.arange(TONGUES) + rng.normal(0, 0.08, TONGUES)
     tongues = [
-        (direction / np.linalg.norm(direction), rng.uniform(7, 11))
+        (direction / np.linalg.norm(direction), rng.uniform(10, 13))
         for direction in np.column_stack([np.cos(angles), depths, np.sin(angles)])
     ]
     waves = rng.normal(0, 1.8, (4, 4))
@@ -187,7 +189,8 @@ def _paint_mass(hu: Array, offsets: Array, mass: _Mass, enhancement_hu: float | 
         root = (direction * mass.radii).astype(np.float32)
         along = (offsets - root) @ direction.astype(np.float32)
         apart = ((offsets - root) ** 2).sum(axis=-1) - along**2
-        inside |= (along > -6) & (along < length_mm) & (apart < (3.4 - 0.14 * along) ** 2)
+        taper = 1 - (np.maximum(along, 0) / length_mm) ** 2
+        inside |= (along > -6) & (apart < TONGUE_RADIUS_MM**2 * taper)
     inside &= hu == FAT_HU
     hu[inside] = SOLID_HU + (enhancement_hu or 0)
     if mass.cystic_share:
