@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint slicer-test models
+.PHONY: demo test lint slicer-test models nodule-models
 
 demo: $(VENV)/.engine
 	$(BIN)/thoraxai demo --out build/demo
@@ -25,6 +25,11 @@ slicer-test: $(VENV)/.dev
 # DATA names the folders of labelled scans; see docs/pleura-model.md.
 models: $(VENV)/.engine
 	$(BIN)/python -m thoraxai.pleura.bundled $(DATA)
+
+# DATA names one folder that holds chest/ and nodules/; see docs/nodule-models.md.
+nodule-models: $(VENV)/.engine
+	$(BIN)/python -m thoraxai.lesion.bundled $(DATA)
+	$(BIN)/python -m thoraxai.nodule.bundled $(DATA)
 
 $(VENV)/.engine: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

@@ -13,8 +13,9 @@ from thoraxai.learning.model_file import Model, ModelCard, write_model
 from thoraxai.learning.runtime import tensors_from
 from thoraxai.learning.trainer import Schedule
 from thoraxai.lesion.chests import TeachingChest, read_chests
-from thoraxai.lesion.evaluation import score_chest, score_nodule, summarise
+from thoraxai.lesion.evaluation import generator_for, score_chest, score_nodule, summarise
 from thoraxai.lesion.examples import Lesion, Pool
+from thoraxai.lesion.halos import LARGEST_CORE_MM, with_halo
 from thoraxai.lesion.lidc import RatedNodule, read_nodules, training_data
 from thoraxai.lesion.model import LesionModel
 from thoraxai.lesion.settings import BUNDLED_MODEL, LesionSettings
@@ -59,19 +60,21 @@ def held_out_model(work: Path, half: int) -> Path:
 
 
 def learn(patients: Patients, checkpoint_stem: Path) -> nn.Module:
-    """Nodules alone first, then with masses, tumours and empty places in whole chests."""
+    """Nodules alone first, then with halos, masses, tumours and empty places in whole chests."""
     settings, chests = LesionSettings(), patients.chests
     nodules = [nodule_example(one) for one in patients.nodules]
     beside = [beside_nodule(one) for one in patients.nodules]
     masses = [Lesion.of(mass.ct, mass.mask) for chest in chests for mass in chest.masses]
+    cores = [one for one in patients.nodules if one.diameter_mm < LARGEST_CORE_MM]
     first = [Pool(nodules, 0.88, box_share=0.2), Pool(beside, 0.12)]
     second = [
-        Pool(nodules, 0.58, box_share=0.12),
+        Pool(nodules, 0.54, box_share=0.12),
+        Pool([with_halo(one, generator_for(one.case)) for one in cores], 0.07, box_share=0.25),
         Pool(
             [one for one in nodules if one.tight_box.extent_mm.max() > LARGE_NODULE_MM], 0.06, 0.12
         ),
         Pool(beside, 0.07),
-        Pool(masses, 0.22, box_share=0.95),
+        Pool(masses, 0.19, box_share=0.95),
         Pool([chest.tumour for chest in chests if chest.tumour], 0.035, box_share=0.45),
         Pool([chest.elsewhere for chest in chests if chest.elsewhere], 0.035),
     ]

@@ -50,9 +50,11 @@ class Outlined:
     features: dict[str, float]
 
     @staticmethod
-    def of(nodule: RatedNodule, outliner: LesionModel) -> "Outlined":
-        """Outline, measure and describe it."""
+    def of(nodule: RatedNodule, outliner: LesionModel) -> "Outlined | None":
+        """Outline, measure and describe it, unless neither a click nor a box finds it."""
         segment = outline_as_reader(nodule, outliner)
+        if segment.voxel_count == 0:
+            return None
         return Outlined(
             nodule,
             measure_nodule(nodule.ct, segment, {}),
@@ -178,7 +180,9 @@ def main(
 ) -> None:
     """Outline every nodule, cross-validate, and write the model. Run it again to resume."""
     outliners = [LesionModel(held_out_model(lesion_work, half)) for half in (0, 1)]
-    cases = [Outlined.of(one, outliners[half_of(one)]) for one in read_nodules(data / "nodules")]
+    nodules = read_nodules(data / "nodules")
+    cases = [case for one in nodules if (case := Outlined.of(one, outliners[half_of(one)]))]
+    typer.echo(f"Outlined {len(cases)} of {len(nodules)} nodules.")
     model = assemble(cases, work)
     write_model(out, model)
     for name, figures in model.card.metrics.items():
