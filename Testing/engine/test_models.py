@@ -1,15 +1,20 @@
 import pickle
+from contextlib import nullcontext
 from dataclasses import replace
 
 import pytest
 import torch
 from safetensors import safe_open
 from safetensors.numpy import save_file
+from typer.testing import CliRunner
 
 from thoraxai import PleuraModel, RefusalError, analyse_pleura
+from thoraxai.cli import app
 from thoraxai.installation import NvidiaGpu, suitable_torch
-from thoraxai.learning.library import BUNDLED_FOLDER, find_model
+from thoraxai.learning.library import BUNDLED_FOLDER, NO_MODEL, active_model, find_model
 from thoraxai.learning.model_file import read_model, write_model
+from thoraxai.learning.runtime import tensors_from_archives
+from thoraxai.training import catalogue
 
 BUNDLED = BUNDLED_FOLDER / "pleura-cascade.safetensors"
 
@@ -60,6 +65,99 @@ def test_a_sites_model_is_found_by_name(site_models):
     assert find_model("ours") == site_models / "ours.safetensors"
     with pytest.raises(RefusalError, match="ours, pleura-cascade"):
         find_model("theirs")
+
+
+def models(*words):
+    return CliRunner().invoke(app, ["models", *map(str, words)], catch_exceptions=False).output
+
+
+def with_card(name, **changes):
+    model = read_model(find_model(name))
+    return replace(model, card=replace(model.card, **changes))
+
+
+def estimate(mean, low, patients=40):
+    return {"mean": mean, "low": low, "high": 1.0, "patients": patients}
+
+
+def test_a_model_is_shared_as_one_file_chosen_and_given_up(tmp_path):
+    models("export", "pleura-cascade", "--out", tmp_path / "ours.safetensors")
+    assert "code" not in models("import", tmp_path / "ours.safetensors")
+    assert read_model(find_model("ours")).sha256 == read_model(BUNDLED).sha256
+    assert dict(catalogue.card_lines("ours"))["Dice"].endswith("5 patients)")
+    with pytest.raises(RefusalError, match="Rename the file"):
+        models("add", tmp_path / "ours.safetensors")
+    with pytest.raises(RefusalError, match="holds the installed"):
+        catalogue.export_model("thymoma-demo", find_model("ours"))
+
+    models("use", "ours")
+    assert "ours: pleura, this site's (active)" in models()
+    models("use", "--default", "pleura")
+    assert "pleura-cascade: pleura, bundled (active)" in models()
+
+
+def test_importing_says_that_torchscript_is_code_and_does_not_run_it(tmp_path):
+    tensors = tensors_from_archives({"coarse": b"would fail", "fine": b"if it were loaded"})
+    write_model(tmp_path / "theirs.model", replace(read_model(BUNDLED), tensors=tensors))
+    assert "is code" in catalogue.import_model(tmp_path / "theirs.model")["lines"][-1]
+    assert "Code" in dict(catalogue.card_lines("theirs"))
+
+
+@pytest.mark.parametrize(
+    ("task", "wanted", "cause"),
+    [
+        ("liver", None, "no models for 'liver'"),
+        ("lesion", None, "of another task"),
+        ("pleura", "nodule", "for pleura, not for nodule"),
+    ],
+)
+def test_importing_a_wrong_task_is_refused(tmp_path, site_models, task, wanted, cause):
+    write_model(tmp_path / "theirs", with_card("pleura-cascade", task=task))
+    with pytest.raises(RefusalError, match=cause):
+        catalogue.import_model(tmp_path / "theirs", wanted)
+    assert not site_models.exists()
+
+
+@pytest.mark.parametrize(
+    ("truth", "metrics", "cause"),
+    [
+        ("pathology", {"auc": estimate(0.7, 0.51)}, None),
+        ("pathology", {"auc": estimate(0.7, 0.5)}, "not shown to beat chance"),
+        ("pathology", {}, "has not been measured"),
+        ("pathology", {"auc": estimate(0.8, 0.7), "outside_auc": estimate(0.5, 0.4, 99)}, "chance"),
+        ("pathology", {"auc": estimate(0.8, 0.7), "outside_auc": estimate(0.8, 0.4, 10)}, None),
+        ("phantom", {"auc": estimate(0.9, 0.8)}, "demonstration"),
+        ("stand-in", {"auc": estimate(0.9, 0.8)}, "stand-in"),
+    ],
+)
+def test_which_classifiers_may_be_active(truth, metrics, cause):
+    settings = read_model(find_model("thymoma-demo")).card.settings | {"truth": truth}
+    catalogue.install("ours", with_card("thymoma-demo", settings=settings, metrics=metrics))
+    with pytest.raises(RefusalError, match=cause) if cause else nullcontext():
+        models("use", "ours")
+    assert active_model("thymoma") == (NO_MODEL if cause else "ours")
+    catalogue.activate("thymoma", NO_MODEL)
+    assert active_model("thymoma") == NO_MODEL
+
+
+def test_which_outliners_may_be_active():
+    gains = {"dice_gain_over_pleura-cascade": 0.05, "dice_gain_over_best": -0.01}
+    metrics = {key: estimate(gain, gain) for key, gain in gains.items()}
+    catalogue.install("good", with_card("pleura-cascade", metrics=metrics))
+    catalogue.install("best", read_model(BUNDLED))
+    catalogue.activate("pleura", "good")
+    catalogue.activate("pleura", "best")
+    for kind, name, cause in (
+        ("pleura", "good", "worse than best"),
+        ("pleura", NO_MODEL, "must be a model"),
+        ("pleura", str(BUNDLED), "Only an installed"),
+        ("lesion", "best", "not for lesion"),
+    ):
+        with pytest.raises(RefusalError, match=cause):
+            catalogue.activate(kind, name)
+    with pytest.raises(RefusalError, match="just been installed"):
+        catalogue.install("good", read_model(BUNDLED))
+    assert active_model("pleura") == "best"
 
 
 @pytest.mark.skipif(torch.backends.mps.is_available(), reason="needs a GPU that does not work")

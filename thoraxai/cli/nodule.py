@@ -9,9 +9,10 @@ import typer
 from typer.core import TyperCommand
 
 import thoraxai
-from thoraxai.cli.options import Ct, Device, ModelName, OutFolder, Series
+from thoraxai.cli.options import Ct, Device, ModelName, OutFolder, Outliner, Series
 from thoraxai.cli.runs import print_result, start_run
 from thoraxai.errors import RefusalError
+from thoraxai.lesion.settings import BUNDLED_MODEL as BUNDLED_OUTLINER
 from thoraxai.nodule.settings import BUNDLED_MODEL
 
 COORDINATES = {"--point": 3, "--box": 6}
@@ -44,7 +45,8 @@ def nodule(
         Path | None, typer.Option(metavar="FILE", help="Measure and score this outline.")
     ] = None,
     series: Series = None,
-    model: ModelName = BUNDLED_MODEL,
+    model: ModelName = None,
+    outliner: Outliner = None,
     device: Device = "auto",
 ) -> None:
     """Outline, measure and score lung nodules."""
@@ -67,9 +69,9 @@ def nodule(
     if outline:
         result = thoraxai.measure_nodules(scan.volume, outline, scorer)
     else:
-        outliner = thoraxai.LesionModel(device=device)
-        outliner.warm_up()
-        result = thoraxai.analyse_nodules(scan.volume, prompts, outliner, scorer)
+        lesion_model = thoraxai.LesionModel(outliner, device)
+        lesion_model.warm_up()
+        result = thoraxai.analyse_nodules(scan.volume, prompts, lesion_model, scorer)
     written = thoraxai.write_nodule_result(out, scan, result)
     notes = {one["malignancy"]["label_meaning"] for one in written["nodules"]} - {None}
     print_result(written, [row for one in written["nodules"] for row in details(one)], out, *notes)
@@ -95,4 +97,5 @@ def demo_nodule(out: Path) -> None:
     write_label_image(scan_path, nodule_phantom()[0])
     sizes = ", ".join(f"{ball.diameter_mm:g}" for ball in BALLS)
     typer.echo(f"Generated a chest with nodules of {sizes} mm.")
-    nodule(scan_path, out / "nodule", [" ".join(map(str, ball.center_ras_mm)) for ball in BALLS])
+    points = [" ".join(map(str, ball.center_ras_mm)) for ball in BALLS]
+    nodule(scan_path, out / "nodule", points, model=BUNDLED_MODEL, outliner=BUNDLED_OUTLINER)

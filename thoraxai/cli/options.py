@@ -13,6 +13,11 @@ Series = Annotated[
     str | None, typer.Option(metavar="NUMBER", help="The DICOM series, if there is a choice.")
 ]
 ModelName = Annotated[
-    str, typer.Option(metavar="NAME", help="An installed model's name, or a model file.")
+    str | None,
+    typer.Option(metavar="NAME", help="An installed model or a file; by default the active one."),
+]
+Outliner = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="The lesion model that outlines; by default the active one."),
 ]
 Device = Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, cuda or mps.")]

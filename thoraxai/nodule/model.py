@@ -40,13 +40,20 @@ class NoduleModel(LoadedModel):
         )
         return {f"fgp-{number}": FgpNet for number in range(self.settings.networks)}
 
+    @property
+    def clinical_columns(self) -> dict[str, list[str]]:
+        """Those that radiomics selected, of the ones that it was offered."""
+        selected = (name.partition(CATEGORY_MARK)[0] for name in self._radiomics.names)
+        categories, offered = self._radiomics.categories, self.settings.clinical_columns
+        return {column: categories.get(column, []) for column in selected if column in offered}
+
     def why_not(self, clinical: Mapping[str, Any]) -> str | None:
-        """Which clinical value that radiomics selected is lacking, if any is."""
-        row, radiomics = vectorise(clinical), self._radiomics
+        """Which of those is lacking, if any is."""
+        row, columns = vectorise(clinical), self.clinical_columns
         try:
-            for name in radiomics.names:
-                if name.partition(CATEGORY_MARK)[0] in self.settings.clinical_columns:
-                    value_of(row, name, radiomics.categories)
+            for name in self._radiomics.names:
+                if name.partition(CATEGORY_MARK)[0] in columns:
+                    value_of(row, name, columns)
         except RefusalError as refusal:
             return str(refusal)
         return None

@@ -8,8 +8,8 @@ from thoraxai.cohort.storage import Json
 from thoraxai.errors import RefusalError
 from thoraxai.learning.library import find_model
 from thoraxai.learning.model_file import read_model
-from thoraxai.radiomics.columns import CATEGORY_MARK
 from thoraxai.training.cards import figure_lines
+from thoraxai.training.catalogue import check_model
 from thoraxai.training.leaks import OTHER_CASES, patients_seen, refuse_seen
 from thoraxai.training.options import Options
 from thoraxai.training.plan import find_training, select_cases
@@ -64,7 +64,7 @@ def evaluate_models(
     for path, model in given.items():
         if model.card.task != plan.kind:
             raise RefusalError(f"{path.stem} is a model for {model.card.task}, not {plan.kind}.")
-        columns |= _clinical_columns(model.card.settings)
+        columns |= set(check_model(model, run=False).clinical_columns)
     usable = select_cases(cohort, training, sorted(columns))
     fewest_patients = plan.fewest_patients // 2
     if refusal := usable.refusal or usable.why_too_few(usable.candidates, fewest_patients):
@@ -76,12 +76,3 @@ def evaluate_models(
 
         test = OutsideTest(cohort, usable, given, device, fewest_patients, reporter)
         return {"lines": test.run(out / PAGE), "report": str(out / PAGE)}
-
-
-def _clinical_columns(settings: Json) -> set[str]:
-    """Those that a nodule model or an MPE model needs."""
-    weights = (settings.get("clinical") or {}).get("weights", ())
-    return {
-        *settings.get("clinical_columns", ()),
-        *(one.partition(CATEGORY_MARK)[0] for one in weights),
-    }

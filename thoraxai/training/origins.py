@@ -9,6 +9,7 @@ from thoraxai.learning.claims import Truth
 from thoraxai.learning.library import BUNDLED_FOLDER, KINDS, NO_MODEL, find_model
 from thoraxai.learning.model_file import Model, ModelCard, read_model
 from thoraxai.training.adapters.base import Adapter
+from thoraxai.training.cards import truth_of
 from thoraxai.training.catalogue import check_model
 from thoraxai.training.leaks import patient_marks, patients_seen, refuse_seen, samples_seen
 from thoraxai.training.plan import Usable
@@ -43,6 +44,8 @@ class Start:
         model = read_model(path)
         if model.card.task != training.kind:
             raise RefusalError(f"{name} is a model for {model.card.task}, not for {training.kind}.")
+        if truth_of(model.card) is not Truth.PATHOLOGY:
+            raise RefusalError(f"{name} did not learn from patients. {ANOTHER_START}")
         check_model(model, run=False)
         seen = patients_seen(model.card, usable.candidates)
         if path.parent != BUNDLED_FOLDER:

@@ -142,10 +142,9 @@ def _picture(adapter: Outliner, ct: Volume, truth: Segment, drawn: Segment, row:
         Prompt.around(Segment.union(MODEL, (truth, drawn)), ct.grid),
         _first_scores(row),
     )
-    caption = (
-        f"{row['case']}: Dice {scores['dice']:.2f}; "
-        f"{row['true_ml']:,.2f} mL by the reader, {scores['found_ml']:,.2f} by the model"
-    )
+    digits = 2 if row["true_ml"] < 10 else 0
+    true, found = (f"{ml:.{digits}f} mL" for ml in (row["true_ml"], scores["found_ml"]))
+    caption = f"{row['case']}: Dice {scores['dice']:.2f}; the reader's {true}, the model's {found}"
     picture = key_image(
         ct,
         Segmentation(ct.grid, (replace(truth, label=READER), replace(drawn, label=MODEL))),

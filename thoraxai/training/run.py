@@ -50,10 +50,10 @@ def train_from_cohort(
         method = f"{study.method} The model was then trained on all of them."
         card = replace(model.card, name=name, metrics=validation.metrics, metrics_method=method)
         report = site_folder() / "reports" / f"{name}.html"
-        study.write_report(report, validation, f"{name}. {card.label_meaning}", method)
         install(name, replace(model, card=card))
+        study.write_report(report, validation, f"{name}. {card.label_meaning}", method)
         study.end()
-    verdict = _activate_if_good(card)
+    verdict = _activate_if_good(card, cohort.task)
     lines = [
         f"Trained {name}.",
         *study.usable.lines(),
@@ -71,7 +71,7 @@ def train_from_cohort(
     }
 
 
-def _activate_if_good(card: ModelCard) -> str:
+def _activate_if_good(card: ModelCard, task: str) -> str:
     active = active_model(card.task)
     if why := why_not_active(card, active):
         return f"It does not become the active model: {why}."
@@ -82,6 +82,6 @@ def _activate_if_good(card: ModelCard) -> str:
             "the two cannot be compared. You can still choose it."
         )
     activate(card.task, card.name)
-    shared = " Nodules and thymomas share it." * (card.task == "lesion")
+    shared = f" Nodules and thymomas share it, but it was tested only on {task}s."
     former = "" if active == KINDS[card.task].default else f", in place of {active}"
-    return f"It is now the active model{former}.{shared}"
+    return f"It is now the active model{former}." + shared * (card.task == "lesion")

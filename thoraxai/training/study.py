@@ -9,6 +9,7 @@ from scipy import special
 
 from thoraxai.cohort.folder import Cohort
 from thoraxai.cohort.storage import Json, digest, write_record
+from thoraxai.errors import RefusalError
 from thoraxai.learning.devices import choose_device
 from thoraxai.learning.library import active_model
 from thoraxai.learning.model_file import Model
@@ -190,7 +191,15 @@ class Study:
 
     def _fit(self, samples: Sequence[Sample], stage: str, span: tuple[float, float]) -> Model:
         self._reporter.begin(stage, span, self.adapter.steps)
-        with watched_by(self._reporter.on_step):
-            return self.adapter.fit(
-                samples, site_card(self._kind, self.adapter, samples), self._work, digest(stage)
-            )
+        card = site_card(self._kind, self.adapter, samples)
+        try:
+            with watched_by(self._reporter.on_step):
+                return self.adapter.fit(samples, card, self._work, digest(stage))
+        except RuntimeError as error:
+            if self.adapter.setup.device.type == "cpu":
+                raise
+            cause = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
+            raise RefusalError(
+                f"The GPU failed: {cause}. Close whatever else uses it and train again, or use "
+                "`thoraxai train --device cpu`."
+            ) from error
