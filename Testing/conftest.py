@@ -32,3 +32,17 @@ def model():
     from thoraxai import PleuraModel
 
     return PleuraModel()
+
+
+@pytest.fixture(scope="session")
+def outliner():
+    from thoraxai import LesionModel
+
+    return LesionModel()
+
+
+@pytest.fixture(scope="session")
+def nodule_model():
+    from thoraxai import NoduleModel
+
+    return NoduleModel()

@@ -5,11 +5,13 @@ import statistics
 import time
 import traceback
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import qt
 import slicer
+from scipy import ndimage
 
 from benchmarks.scans import with_slices
 from thoraxai.cohort.cases import Case
@@ -17,6 +19,9 @@ from thoraxai.cohort.folder import Cohort
 from thoraxai.imaging.mask_files import write_label_image
 from thoraxai.imaging.reading import read_scan
 from thoraxai.imaging.volume import Volume
+from thoraxai.lesion.prompts import Prompt
+from thoraxai.nodule.phantom import Ball, with_nodules
+from thoraxai.thymoma.phantom import thymoma_phantom
 from ThoraxAILib.scene.outlines import Author
 from ThoraxAILib.self_tests.driver import Driver
 
@@ -61,6 +66,38 @@ def one_button(driver: Driver, ct: Volume) -> None:
     slicer.mrmlScene.Clear()
 
 
+def clicks(driver: Driver, ct: Volume) -> None:
+    """From letting go of the mouse to a drawn outline, and to both scores, for five nodules."""
+    lung_kji = np.argwhere(ndimage.maximum_filter(ct.voxels[::10, ::8, ::8], 3) < -700)
+    inside = lung_kji[np.abs(lung_kji[:, 1:] - 32).max(axis=1) < 16]
+    points_mm = ct.grid.to_ras_mm(inside[:: len(inside) // 5][:5] * (10, 8, 8))
+    driver.load(with_nodules(ct, [Ball(tuple(one), 10) for one in points_mm])[0], "nodules")
+    driver.wait_until(lambda: driver.session.hardware)
+    driver.click(driver.ui.predictButton)
+    session, added = driver.session, []
+    session.added.connect(added.append)
+    for count, point_mm in enumerate(points_mm, 1):
+        click = partial(driver.panel.outline, Prompt.click(point_mm))
+        outline, stall = timed(driver, click, lambda n=count: len(added) == n)
+        rest, later_stall = timed(driver, lambda: None, lambda: not session.is_estimating)
+        print(
+            f"Nodule {count} on {len(ct.voxels)} slices: outline {outline:.2f} s, scores "
+            f"{outline + rest:.2f} s, stall {max(stall, later_stall):.2f} s"
+        )
+        driver.pause(0.5)
+    slicer.mrmlScene.Clear()
+
+
+def box(driver: Driver) -> None:
+    """From a box to a drawn outline, and to the filled form."""
+    mass, session = thymoma_phantom(diameter_mm=60, spacing_mm=(1.0, 0.7, 0.7)), driver.session
+    driver.load(mass.ct, "mass")
+    driver.wait_until(lambda: session.hardware)
+    outline, _ = timed(driver, partial(driver.panel.outline, mass.box), lambda: session.shown)
+    rest, _ = timed(driver, lambda: None, lambda: not session.is_estimating)
+    print(f"Mass on {mass.ct.grid.shape}: outline {outline:.2f} s, form {outline + rest:.2f} s")
+
+
 def review(driver: Driver, ct: Volume) -> None:
     """Open a long list, and step through it as a reader who waits for each prediction would."""
     write_label_image(driver.folder / "0.nii.gz", ct)
@@ -100,6 +137,11 @@ def review(driver: Driver, ct: Volume) -> None:
 
 try:
     scan = read_scan(os.environ["THORAXAI_CT"]).volume
+    with Driver("NoduleFGP") as panel:
+        for slice_count in (100, 400):
+            clicks(panel, with_slices(scan, slice_count))
+    with Driver("ThymomaStage") as panel:
+        box(panel)
     with Driver("PleuraAI") as panel:
         for slice_count in (64, 640):
             one_button(panel, with_slices(scan, slice_count))

@@ -27,6 +27,7 @@ class FormFields:
 
     def add_rows(self, layout: qt.QFormLayout, items: Iterable[Item]) -> None:
         """A list for each item with choices, and a field for each number."""
+        layout.setRowWrapPolicy(qt.QFormLayout.WrapLongRows)
         for item in items:
             if item.choices:
                 widget = qt.QComboBox()
@@ -35,9 +36,8 @@ class FormFields:
             else:
                 widget = qt.QLineEdit()
                 widget.editingFinished.connect(partial(self._on_typed, item))
-            caption = qt.QLabel(f"{_(item.title)}:")
-            caption.wordWrap = len(item.title) > 32
-            layout.addRow(caption, self._kept(item, widget))
+            caption = _(item.title).replace("of 1 cm or more", "\N{GREATER-THAN OR EQUAL TO} 1 cm")
+            layout.addRow(f"{caption}:", self._kept(item, widget))
 
     def add_ticks(self, layout: qt.QLayout, items: Iterable[Item]) -> None:
         """A box for each item that is either confirmed or blank."""
@@ -61,7 +61,7 @@ class FormFields:
             else:
                 widget.placeholderText = blank
                 if not widget.modified:  # The reader may be typing.
-                    widget.text = "" if value is None else f"{value:g}"
+                    widget.text = "" if value is None else f"{value:g} HU"
 
     def enter_typed(self) -> None:
         """Take in a number that is still being typed, before its scan is left."""

@@ -16,7 +16,7 @@ from ThoraxAILib.scene.boxes import box_nodes
 from ThoraxAILib.scene.editing import PAINT_OVER_RULES, editor_node
 from ThoraxAILib.scene.interchange import export_outline, import_outline
 from ThoraxAILib.scene.nodes import remove_node
-from ThoraxAILib.scene.outlines import Author
+from ThoraxAILib.scene.outlines import Author, fill_opacity
 from ThoraxAILib.scene.segmentations import labels_of
 from ThoraxAILib.scene.session import Session
 from ThoraxAILib.scene.signal import Signal
@@ -65,6 +65,7 @@ class LabellingTools:
         ui.withinRange.valuesChanged.connect(
             lambda low, high: self._settings.SetSourceVolumeIntensityMaskRange(low, high)
         )
+        ui.opacitySlider.value = round(100 * fill_opacity(session.task))
         ui.opacitySlider.valueChanged.connect(self._set_opacity)
         ui.restartButton.clicked.connect(lambda: self._undoably(session.accept_prediction))
         ui.importButton.clicked.connect(self._choose_import)

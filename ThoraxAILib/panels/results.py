@@ -8,9 +8,8 @@ from typing import Any
 import slicer
 from slicer.i18n import tr as _
 
-from thoraxai.tasks import Json
 from ThoraxAILib.panels.forms import make_alert, show_text
-from ThoraxAILib.scene.outlines import Author
+from ThoraxAILib.scene.outlines import Author, Outlines
 from ThoraxAILib.scene.session import Session, Shown
 from ThoraxAILib.scene.volumes import set_window
 
@@ -49,7 +48,7 @@ class ResultView:
             ui.tableLabel.text = table_html(self._session.task.table(result)) if result else ""
             ui.tableLabel.enabled = shown.is_current
         show_text(ui.warningsLabel, "\n".join(result["warnings"]) if result else None)
-        ui.sourceLabel.text = self._source(shown)
+        ui.sourceLabel.text = self._source(shown, outlines)
         for box, intermediate in self._boxes:
             box.visible = outlines.node(Author.MODEL) is not None
             box.checked = outlines.model_is_shown(intermediate=intermediate)
@@ -75,19 +74,17 @@ class ResultView:
             return str(_("Out of date."))
         return str(_("Out of date: measuring your outline…"))
 
-    def _source(self, shown: Shown) -> str:
-        if shown.author is Author.READER or shown.result is None:
-            return self._readers_source(shown.result)
-        names = ", ".join(model["name"] for model in shown.result["models"])
-        return str(_("From the model {name}. Check the outline.").format(name=names))
-
-    def _readers_source(self, result: Json | None) -> str:
-        outlines, lines = self._session.outlines, [_("Measured on your outline.")]
-        if outlines and outlines.started_from and not self._session.task.predict:
+    def _source(self, shown: Shown, outlines: Outlines) -> str:
+        outliner = outlines.model_identity
+        if shown.author is Author.MODEL and outliner:
+            lines = [_("From the model {name}. Check the outline.").format_map(outliner)]
+        elif outlines.started_from and not self._session.task.predict:
             began = _("Measured on your outline, begun by the model {name}. Check it.")
-            lines = [began.format(name=outlines.started_from["name"])]
-        if result and result["models"] and not self._session.task.predict:
-            lines.append(_("Estimated by {name}.").format(name=result["models"][-1]["name"]))
+            lines = [began.format_map(outlines.started_from)]
+        else:
+            lines = [_("Measured on your outline.")]
+        models = shown.result["models"] if shown.result else ()
+        lines += [_("Estimated by {name}.").format_map(one) for one in models if one != outliner]
         return " ".join(lines)
 
 

@@ -67,6 +67,12 @@ class Outlines:
         return self._get(Author.READER, STARTED_FROM) or None
 
     @property
+    def model_identity(self) -> Json | None:
+        """The name and checksum of the model that drew the model's outline."""
+        result = self.result(Author.MODEL)
+        return result["models"][0] if result else None
+
+    @property
     def form(self) -> Json:
         """What the reader has entered for this scan."""
         form: Json = json.loads(self.scan.GetAttribute(self._role("form")) or "{}")
@@ -135,7 +141,7 @@ class Outlines:
         """
         if author is Author.MODEL:
             node = self.node(author)
-            self._set(author, STARTED_FROM, self._model_identity())
+            self._set(author, STARTED_FROM, self.model_identity)
             self.scan.SetNodeReferenceID(self._role(author), None)
             self.remove(Author.READER)
             node.SetName(self._name(Author.READER))
@@ -180,7 +186,7 @@ class Outlines:
         """Make the reader's outline a copy of the model's, or empty labels without one."""
         drawn = self.segments(Author.MODEL).segments if self.node(Author.MODEL) else ()
         copied = [segment for segment in drawn if not self._is_intermediate(segment.label)]
-        self.set_readers_outline(copied, self._model_identity())
+        self.set_readers_outline(copied, self.model_identity)
 
     def set_readers_outline(self, segments: Sequence[Segment], started_from: Json | None) -> None:
         """Replace the reader's segments. The task's own labels are always among them."""
@@ -225,13 +231,10 @@ class Outlines:
     def _is_intermediate(self, label: Label) -> bool:
         return any(label.value == one.value for one in self.task.intermediate_labels)
 
-    def _model_identity(self) -> Json | None:
-        result = self.result(Author.MODEL)
-        return result["models"][0] if result else None
-
     def _fill(self, author: Author, segments: Sequence[Segment]) -> None:
         if self.node(author) is None:
             node = add_segmentation_node(self.scan, self._name(author))
+            node.GetDisplayNode().SetOpacity2DFill(fill_opacity(self.task))
             self.scan.SetNodeReferenceID(self._role(author), node.GetID())
         set_segments(self.node(author), self.scan, segments)
         self._set(author, SIGNATURE, signature(self.segments(author)))
@@ -248,6 +251,11 @@ class Outlines:
 
     def _name(self, author: Author) -> str:
         return f"{self.scan.GetName()} {self.task.name} ({author})"
+
+
+def fill_opacity(task: Task) -> float:
+    """Fainter on a lesion, whose inside the reader has to judge."""
+    return 0.3 if task.predict else 0.1
 
 
 def _alike(then: list[float], now: list[float]) -> bool:

@@ -26,7 +26,6 @@ def add_segmentation_node(
     node.CreateDefaultDisplayNodes()
     node.SetAndObserveTransformNodeID(scan.GetTransformNodeID())
     node.SetReferenceImageGeometryParameterFromVolumeNode(scan)
-    node.GetDisplayNode().SetOpacity2DFill(0.3)
     return node
 
 

@@ -35,6 +35,7 @@ class TeachingChest:
     patient: str
     collection: str
     series_uid: str
+    is_enhanced: bool
     masses: list[InsertedMass]
     tumour: Lesion | None
     elsewhere: Elsewhere | None
@@ -58,6 +59,7 @@ def _chest(folder: Path, row: dict[str, str], cache: Path) -> TeachingChest:
         patient=case,
         collection=row["collection"],
         series_uid=row["series_uid"],
+        is_enhanced=row["contrast_model_labelled"] == "yes",
         masses=_masses(ct, case, cache / f"{case}-masses.npz"),
         tumour=tumour,
         elsewhere=_elsewhere(reorient(ct)) if is_plain else None,

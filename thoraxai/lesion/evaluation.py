@@ -83,7 +83,8 @@ def score_chest(chest: TeachingChest, model: LesionModel) -> Iterator[Score]:
             float(np.sum(in_vessels > 0) / max(drawn.voxel_count, 1)),
         )
         leaked_ml = np.sum(in_vessels > LEAK_DEPTH_MM) * mass.ct.grid.voxel_ml
-        yield "inserted_mass_leaked", chest.patient, float(leaked_ml > LEAK_ML)
+        phase = "enhanced" if chest.is_enhanced else "unenhanced"
+        yield f"inserted_mass_leaked_{phase}", chest.patient, float(leaked_ml > LEAK_ML)
     if tumour := chest.tumour:
         truth = resample(tumour.truth, tumour.ct.grid).voxels > 0.5
         for kind, prompt in ("box", tumour.box(rng, LOOSENESS)), ("click", tumour.click(rng, 0.5)):

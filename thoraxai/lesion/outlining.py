@@ -20,6 +20,10 @@ if TYPE_CHECKING:
     from thoraxai.lesion.model import LesionModel
 
 LARGEST_BOX_MM = 300.0
+LARGEST_CLICKED_MM = 120.0
+"""What grows past this from a click is the body, and no lesion."""
+MASS_FROM_MM = 30.0
+CAUTION = 2
 NEAR_MISS_MM = 2.5
 """A click this close to a lesion still means it."""
 CLICK_ZOOMS = (1, 2, 4)
@@ -41,26 +45,10 @@ def outline_lesion(ct: Volume, prompt: Prompt, model: LesionModel, label: Label)
     """
     check_ct(ct, every_voxel=False)
     check_prompt(prompt, ct.grid)
-    found, threshold = _first_look(ct, prompt, model), model.card.threshold
-    for _ in range(MOST_LOOKS):
-        if found is None:
-            break
-        seen, is_cut_off = _bounds(found, threshold)
-        extent_mm = max(seen.extent_mm.max() * (WIDENING if is_cut_off else 1), *prompt.extent_mm)
-        # Looked at from its own middle, a lesion gets the same outline wherever the click was.
-        again = prompt if prompt.size_ras_mm else Prompt.click(_middle(found, seen))
-        cube = _cube(again if prompt.size_ras_mm and not is_cut_off else seen, extent_mm, model)
-        closer = _look(ct, again, cube, model, mirrored=not is_cut_off)
-        if closer is None:
-            found = None if is_cut_off else found
-            break
-        found = closer
-        now, is_still_cut_off = _bounds(found, threshold)
-        if not (is_cut_off or is_still_cut_off or now.extent_mm.max() > GROWN * extent_mm):
-            break
-    else:
-        found = None if found is None or _bounds(found, threshold)[1] else found
-    return Segment.union(label, []) if found is None else _on_scan(found, ct.grid, threshold, label)
+    found = _in_box(ct, prompt, model) if prompt.size_ras_mm else _at_click(ct, prompt, model)
+    if found is None:
+        return Segment.union(label, [])
+    return _on_scan(found, ct.grid, model.card.threshold, label)
 
 
 def add_lesion(
@@ -112,18 +100,57 @@ def _where(prompt: Prompt) -> str:
     return f"{'in the box ' if prompt.size_ras_mm else ''}at ({position})"
 
 
-def _first_look(ct: Volume, prompt: Prompt, model: LesionModel) -> Volume | None:
-    if prompt.size_ras_mm:
-        return _look(ct, prompt, _cube(prompt, prompt.extent_mm.max(), model), model)
-    settings = model.settings
-    is_solid = interpolate(ct, centred_grid(prompt.center_ras_mm, 3, 2.0)).voxels.mean() > SOLID_HU
+def _in_box(ct: Volume, box: Prompt, model: LesionModel) -> Volume | None:
+    """The box sets the scale, and the outline may pass it only a little."""
+    cube = _cube(box, box.extent_mm.max(), model)
+    found = _look(ct, box, cube, model, mirrored=True)
+    if found and _bounds(found, model.card.threshold)[1]:
+        cube = _cube(box, WIDENING * box.extent_mm.max(), model)
+        found = _look(ct, box, cube, model, mirrored=True) or found
+    return found
+
+
+def _at_click(ct: Volume, click: Prompt, model: LesionModel) -> Volume | None:
+    """Look again from the lesion's own middle, at its own scale, until it stops growing.
+
+    It then gets the same outline wherever the click was.
+    """
+    found, threshold = _first_look(ct, click, model), model.card.threshold
+    for _ in range(MOST_LOOKS):
+        if found is None:
+            return None
+        seen, is_cut_off = _bounds(found, threshold)
+        extent_mm = seen.extent_mm.max()
+        if extent_mm > LARGEST_CLICKED_MM:
+            return None
+        fills_view = extent_mm > 0.85 * found.grid.spacing_mm[0] * found.grid.shape[0]
+        extent_mm *= WIDENING if fills_view else GROWN if is_cut_off else 1
+        middle = Prompt.click(_middle(found, seen))
+        closer = _look(ct, middle, _cube(seen, extent_mm, model), model, mirrored=not fills_view)
+        if closer is None:
+            return None if is_cut_off else found
+        found, (now, is_cut_off) = closer, _bounds(closer, threshold)
+        if not (fills_view or is_cut_off or now.extent_mm.max() > GROWN * extent_mm):
+            return found
+    return None if is_cut_off else found
+
+
+def _first_look(ct: Volume, click: Prompt, model: LesionModel) -> Volume | None:
+    is_solid = interpolate(ct, centred_grid(click.center_ras_mm, 3, 2.0)).voxels.mean() > SOLID_HU
     for zoom in CLICK_ZOOMS if is_solid else CLICK_ZOOMS[:1]:
-        cube = centred_grid(
-            prompt.center_ras_mm, settings.cube_voxels, zoom * settings.finest_voxel_mm
-        )
-        if found := _look(ct, prompt, cube, model):
+        voxel_mm = zoom * model.settings.finest_voxel_mm
+        cube = centred_grid(click.center_ras_mm, model.settings.cube_voxels, voxel_mm)
+        if found := _look(ct, click, cube, model):
             return found
     return None
+
+
+def _reach(box: Prompt) -> Prompt:
+    """How far an outline may go. A side that is the mean of the others was guessed, not drawn."""
+    sides_mm = np.array(box.size_ras_mm)
+    is_guessed = np.isclose(sides_mm, sides_mm.mean(), rtol=1e-3)
+    reach_mm = sides_mm * np.where(is_guessed, 3, 1.1) + 2
+    return Prompt(box.center_ras_mm, tuple(reach_mm.tolist()))
 
 
 def _cube(around: Prompt, extent_mm: float, model: LesionModel) -> Grid:
@@ -139,13 +166,19 @@ def _look(
     How sure the network is that there is a lesion is divided out, or a faint one would shrink.
     """
     layer = prompt_layer(prompt, cube)
-    probability = model.probability(cube_hu(ct, cube), layer, mirrored=mirrored)
+    hu = cube_hu(ct, cube)
+    probability = model.probability(hu, layer, mirrored=mirrored)
+    if prompt.size_ras_mm:
+        probability *= prompt_layer(_reach(prompt), cube)
     near = np.exp(-0.5 * (NEAR_MISS_MM / cube.spacing_mm[0] / CLICK_RADIUS_VOXELS) ** 2)
     meant = layer > 0.5 if prompt.size_ras_mm else -layer >= min(near, 0.9)
     faintest = model.settings.faintest_peak * (BOX_INSISTENCE if prompt.size_ras_mm else 1)
     if (peak := probability[meant].max(initial=0)) < faintest:
         return None
     probability = probability / peak
+    if prompt.extent_mm.max() > MASS_FROM_MM:
+        # Where a mass meets other soft tissue, a leak costs the reader more than a gap does.
+        probability = np.where(hu > 0, probability**CAUTION, probability)
     pieces = ndimage.label(probability > model.card.threshold, np.ones((3, 3, 3)))[0]
     chosen = np.bincount(pieces[meant], np.abs(layer[meant]))[1:].argmax() + 1
     kept = ndimage.maximum_filter(pieces == chosen, 3)

@@ -21,7 +21,7 @@ class LesionSettings:
     cube_voxels: int = 48
     finest_voxel_mm: float = 0.5
     lesion_share: float = 0.65
-    faintest_peak: float = 0.1
+    faintest_peak: float = 0.15
     networks: int = 1
     channels: tuple[int, ...] = (16, 32, 64, 64)
 

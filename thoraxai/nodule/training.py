@@ -29,10 +29,11 @@ class Round:
 
 
 ROUNDS = (
-    Round(Schedule(1000, learning_rate=4e-3, weight_decay=0.05), kept=40),
-    Round(Schedule(120, learning_rate=6e-4, weight_decay=0.05, seed=1)),
+    Round(Schedule(3000, learning_rate=4e-3, weight_decay=0.05), kept=24),
+    Round(Schedule(1400, learning_rate=2e-3, weight_decay=0.05, seed=1), kept=32),
+    Round(Schedule(50, learning_rate=3e-4, weight_decay=0.05, seed=2)),
 )
-"""Most nodules fit the middle of the input, where a step costs a quarter as much."""
+"""The hard nodules are small, and on the middle of the input a step costs a fraction as much."""
 
 
 def train_fgp(
