@@ -40,7 +40,7 @@ def median_seconds(work: Callable[[], object], runs: int = 7) -> float:
 
 
 def stock_tools(ct: Volume, nodule: Segment) -> dict[str, Callable[[], object]]:
-    """One pass of an nnU-Net-shaped U-Net, one of DenseNet-121, and PyRadiomics, on a 64 mm cube."""
+    """One pass each of an nnU-Net-shaped U-Net, DenseNet-121 and PyRadiomics, on a 64 mm cube."""
     patch = millimetre_patch(ct, Prompt.around(nodule, ct.grid).center_ras_mm, 64).crop(
         (slice(0, 64),) * 3
     )

@@ -15,6 +15,7 @@ import typer
 from scipy import stats
 
 from thoraxai.imaging.segments import Segment
+from thoraxai.learning.claims import Truth
 from thoraxai.learning.discrimination import auc, auc_estimate, delong_p
 from thoraxai.learning.model_file import write_model
 from thoraxai.learning.trainer import SgdSchedule
@@ -26,7 +27,7 @@ from thoraxai.thymoma.comparison_files import means_table, write_comparison
 from thoraxai.thymoma.dataset import Dataset, Example
 from thoraxai.thymoma.labels import THYMOMA
 from thoraxai.thymoma.model import StageModel
-from thoraxai.thymoma.settings import LEARNING_RATE, PAPER_FOLDS, Roi, StageSettings, Truth
+from thoraxai.thymoma.settings import LEARNING_RATE, PAPER_FOLDS, Roi, StageSettings
 from thoraxai.thymoma.training import Recipe, score_examples, train_stage_model
 from thoraxai.thymoma.transfer import Start, starting_weights
 

@@ -14,6 +14,7 @@ from monai.networks.nets import DenseNet121
 
 from thoraxai import StageModel, Volume, analyse_thymoma
 from thoraxai.imaging.segments import Segmentation
+from thoraxai.learning.claims import Truth
 from thoraxai.learning.devices import choose_device, fastest_dtype, to_tensor
 from thoraxai.learning.library import find_model
 from thoraxai.learning.model_file import Model, read_model
@@ -27,7 +28,6 @@ from thoraxai.thymoma.settings import (
     DENSENET_121_BLOCKS,
     NETWORK,
     StageSettings,
-    Truth,
 )
 
 ROUNDS = 5

@@ -41,7 +41,8 @@ def test_every_layout_gives_the_same_voxels(outliner):
         turned = laid_out(ct, *layout)
         segment = outline_lesion(turned, Prompt.click(SMALL.center_ras_mm), outliner, LESION)
         outlines.add(frozenset(map(tuple, segment_points_ras_mm(segment, turned.grid).round(2))))
-    assert len(outlines) == 1 and len(outlines.pop()) > 100
+    assert len(outlines) == 1
+    assert len(outlines.pop()) > 100
 
 
 def test_a_scan_too_large_to_read_costs_nothing(outliner):

@@ -124,13 +124,16 @@ def test_what_the_reader_sets_wins(lung):
 )
 def test_what_is_no_nodule_is_measured_but_not_scored(nodule_model, ball, cause):
     (nodule,) = measure_nodules(*lung_with(ball), nodule_model).nodules
-    assert nodule.malignancy is None and cause in nodule.withheld
+    assert nodule.malignancy is None
+    assert cause in nodule.withheld
 
 
 def test_thick_slices_a_mass_and_the_scans_edge_are_called_out(nodule_model):
     ct, truth = lung_with(Ball((0, 0, 22), 36), spacing_mm=(5, 1, 1))
     said = " ".join(measure_nodules(ct, truth, nodule_model).warnings)
-    assert "5 mm apart" in said and "mass of over 30 mm" in said and "edge of the scan" in said
+    assert "5 mm apart" in said
+    assert "mass of over 30 mm" in said
+    assert "edge of the scan" in said
 
 
 def test_noise_as_a_mask_is_refused(lung):
@@ -163,7 +166,8 @@ def test_the_command_gives_the_numbers_of_the_api(tmp_path, lung, outliner, nodu
     )
     assert written == json.loads(json.dumps(expected))
     page = (tmp_path / "a" / "report.html").read_text(encoding="utf-8")
-    assert page.count("<img") == 4 and "suspicion, not pathology" in page
+    assert page.count("<img") == 4
+    assert "suspicion, not pathology" in page
 
     mask = ["--mask", str(tmp_path / "a" / "labels.nii.gz")]
     CliRunner().invoke(app, ["nodule", scan, *mask, "--out", str(tmp_path / "b")])
@@ -183,7 +187,8 @@ def test_the_command_refuses(tmp_path, lung, options, cause):
     write_label_image(tmp_path / "ct.nrrd", lung[0])
     arguments = ["nodule", str(tmp_path / "ct.nrrd"), "--out", str(tmp_path / "out"), *options]
     refusal = CliRunner().invoke(app, arguments).exception
-    assert isinstance(refusal, RefusalError) and cause in str(refusal)
+    assert isinstance(refusal, RefusalError)
+    assert cause in str(refusal)
     assert not (tmp_path / "out").exists()
 
 
@@ -195,7 +200,8 @@ def test_an_exported_model_packs_into_one_that_scores_alike(tmp_path, lung, nodu
         model.score(ct, truth.segments[1])
         for model in (thoraxai.NoduleModel(tmp_path / "mine"), nodule_model)
     )
-    assert mine.radiomics == bundled.radiomics and mine.fgp == pytest.approx(bundled.fgp, abs=0.02)
+    assert mine.radiomics == bundled.radiomics
+    assert mine.fgp == pytest.approx(bundled.fgp, abs=0.02)
 
 
 def test_the_branches_weigh_one_to_a_half_to_a_half():

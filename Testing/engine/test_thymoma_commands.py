@@ -15,10 +15,11 @@ from thoraxai.cohort.reader import Reader
 from thoraxai.cohort.readings import Reading, RoiBox, Status
 from thoraxai.cohort.vocabulary import Diagnosis
 from thoraxai.imaging.mask_files import write_label_image
+from thoraxai.learning.claims import Truth
 from thoraxai.thymoma.dataset import read_cohort
 from thoraxai.thymoma.form import CONFIRMED
 from thoraxai.thymoma.phantom import thymoma_phantom
-from thoraxai.thymoma.settings import Roi, StageSettings, Truth
+from thoraxai.thymoma.settings import Roi, StageSettings
 
 QUICK = "--cube 16 16 16 --spacing 3 3 3 --blocks 1 --growth 2 --steps 2 --batch 4 --folds 2"
 

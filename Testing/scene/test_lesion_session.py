@@ -110,7 +110,8 @@ def test_a_click_leaves_a_correction_alone(session, settle, erase, lung):
 def test_a_miss_is_said_and_adds_nothing(session, settle, clicked):
     session.outline(Prompt.click(EMPTY_RAS_MM))
     settle()
-    assert "nothing to outline" in session.problem and len(clicked.nodules) == 2
+    assert "nothing to outline" in session.problem
+    assert len(clicked.nodules) == 2
 
 
 def test_an_answer_never_lands_on_another_scan(session, settle, lung):
@@ -120,7 +121,8 @@ def test_an_answer_never_lands_on_another_scan(session, settle, lung):
         session.outline(click)
     session.select_scan(add_volume_node(lung[0], "second"))
     settle()
-    assert session.shown is None and not slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
+    assert session.shown is None
+    assert not slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
 
 
 def test_what_was_set_for_a_removed_nodule_does_not_pass_to_the_next(session, settle, clicked):
@@ -153,9 +155,8 @@ def test_the_overlay_lies_on_the_nodule_and_leaves_with_the_scan(session, settle
 def test_a_model_that_cannot_be_used_leaves_the_measurements(session, settle, clicked):
     session.models.choose("nodule", "pleura-cascade")
     settle()
-    assert (
-        scores(session) == [None, None] and "not for nodule" in session.shown.result["warnings"][0]
-    )
+    assert scores(session) == [None, None]
+    assert "not for nodule" in session.shown.result["warnings"][0]
 
 
 def test_a_binary_mask_comes_in_as_separate_nodules(session, settle, lung, tmp_path):
@@ -170,7 +171,8 @@ def test_a_binary_mask_comes_in_as_separate_nodules(session, settle, lung, tmp_p
 def test_each_module_has_its_own_boxes(scene, lung):
     scan = add_volume_node(lung[0], "lung")
     add_box(scan, "pleura", box_from_drag("Box 1", np.eye(4), (0, 0, 0), (10, 20, 0)))
-    assert len(boxes_of(scan, "pleura")) == 1 and not boxes_of(scan, "thymoma")
+    assert len(boxes_of(scan, "pleura")) == 1
+    assert not boxes_of(scan, "thymoma")
 
 
 def test_clicks_are_saved_and_kept_from_other_readers(session, settle, begin):
@@ -180,7 +182,8 @@ def test_clicks_are_saved_and_kept_from_other_readers(session, settle, begin):
     before = session.shown.result["nodules"]
     assert review.cases.cohort.prediction("a").found
     begin("Bo")
-    assert session.shown is None and session.outlines.node(Author.MODEL) is None
+    assert session.shown is None
+    assert session.outlines.node(Author.MODEL) is None
     begin("Ann")
     assert session.shown.result["nodules"] == before
     assert session.outlines.node(Author.MODEL) is not None
@@ -191,10 +194,12 @@ def test_a_blind_reader_measures_but_sees_no_score_before_the_call(session, sett
     session.outline(CLICKS[0])
     session.set_readers_outline(lung[1].segments[1:], None)
     settle()
-    assert scores(session) == [None] and not review.current.reading.model_seen
+    assert scores(session) == [None]
+    assert not review.current.reading.model_seen
     review.record_call("benign")
     settle()
-    assert scores(session)[0] > 0 and review.current.reading.blind_call
+    assert scores(session)[0] > 0
+    assert review.current.reading.blind_call
     review.set_blind(False)
     review.step(1)
     settle()
@@ -228,13 +233,15 @@ def test_a_new_box_replaces_only_an_untouched_outline(session, settle, erase):
         session.outline(Prompt(phantom.box.center_ras_mm, size_mm))
         settle()
         volumes_ml.append(session.shown.result["lesion"]["volume_ml"])
-    assert volumes_ml[0] != volumes_ml[1] and not session.problem
+    assert volumes_ml[0] != volumes_ml[1]
+    assert not session.problem
     erase(session.outlines.node(Author.READER))
     settle()
     corrected = session.shown.result["lesion"]
     session.outline(phantom.box)
     settle()
-    assert session.shown.result["lesion"] == corrected and "was kept" in session.problem
+    assert session.shown.result["lesion"] == corrected
+    assert "was kept" in session.problem
 
 
 @thymoma

@@ -31,7 +31,8 @@ def test_training_counts_runs_stops_and_ends_with_a_model(scene, workers, tmp_pa
     poll_until(session.poll, lambda: len(training.losses) > 1)
     training.cancel()
     poll_until(session.poll, lambda: training.usable["can_resume"])
-    assert workers.training.pid is None and len(model_paths("nodule")) == 1
+    assert workers.training.pid is None
+    assert len(model_paths("nodule")) == 1
 
     training.choose("radiomics")
     training.start()

@@ -8,13 +8,13 @@ import typer
 
 from thoraxai.cli.options import Device, OutFolder
 from thoraxai.errors import RefusalError
+from thoraxai.learning.claims import Truth
 from thoraxai.thymoma.settings import (
     LEARNING_RATE,
     PAPER_BATCH,
     PAPER_FOLDS,
     PAPER_STEPS,
     StageSettings,
-    Truth,
 )
 
 DEFAULT = StageSettings()

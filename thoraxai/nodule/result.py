@@ -7,6 +7,7 @@ import numpy as np
 
 from thoraxai.imaging.segments import Segment, Segmentation
 from thoraxai.imaging.volume import Volume
+from thoraxai.learning.claims import percent
 from thoraxai.lesion.prompts import Prompt
 from thoraxai.nodule.measurements import Measurements
 from thoraxai.radiomics.classifier import Driver
@@ -128,7 +129,7 @@ def table(result_json: dict[str, Any]) -> list[tuple[str, ...]]:
             one["name"],
             f"{one['mean_diameter_mm']:.1f} mm",
             one["texture"],
-            percent(one["malignancy"]["probability"]),
+            _percent(one["malignancy"]["probability"]),
         )
         for one in nodules
     ]
@@ -153,10 +154,10 @@ def details(nodule_json: dict[str, Any]) -> list[tuple[str, ...]]:
     ]
     if score["probability"] is None:
         return [*rows, ("No score", score["withheld"])]
-    parts = f"FGP-Net {percent(score['fgp'])}, radiomics {percent(score['radiomics'])}"
+    parts = f"FGP-Net {_percent(score['fgp'])}, radiomics {_percent(score['radiomics'])}"
     if score["fgp"] is None:
         parts = "radiomics alone"
-    return [*rows, (score["name"], f"{percent(score['probability'])} ({parts})")]
+    return [*rows, (score["name"], f"{_percent(score['probability'])} ({parts})")]
 
 
 def drivers(nodule_json: dict[str, Any]) -> list[tuple[str, ...]]:
@@ -168,8 +169,5 @@ def drivers(nodule_json: dict[str, Any]) -> list[tuple[str, ...]]:
     return [("What drove the radiomics score", ""), *rows] if rows else []
 
 
-def percent(probability: float | None) -> str:
-    """No model is sure enough to say 0% or 100%."""
-    if probability is None:
-        return NO_VALUE
-    return "<1%" if probability < 0.01 else ">99%" if probability > 0.99 else f"{probability:.0%}"
+def _percent(probability: float | None) -> str:
+    return NO_VALUE if probability is None else percent(probability)

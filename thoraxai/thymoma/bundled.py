@@ -7,6 +7,7 @@ import numpy as np
 import typer
 from scipy import ndimage
 
+from thoraxai.learning.claims import Truth
 from thoraxai.learning.library import BUNDLED_FOLDER, SUFFIX
 from thoraxai.learning.model_file import write_model
 from thoraxai.learning.trainer import SgdSchedule
@@ -20,7 +21,6 @@ from thoraxai.thymoma.settings import (
     LEARNING_RATE,
     Roi,
     StageSettings,
-    Truth,
 )
 from thoraxai.thymoma.training import PHANTOM_MEANING, Recipe
 

@@ -9,11 +9,12 @@ from typing import Any
 
 from thoraxai.cohort.table import spreadsheet_safe
 from thoraxai.files import write_text
+from thoraxai.learning.claims import Truth
 from thoraxai.learning.library import SUFFIX
 from thoraxai.learning.model_file import write_model
 from thoraxai.reporting.comparison_page import RATES, comparison_page
 from thoraxai.thymoma.comparison import Comparison
-from thoraxai.thymoma.settings import Roi, Truth
+from thoraxai.thymoma.settings import Roi
 from thoraxai.thymoma.statistics import summarise
 
 NOTICES = {

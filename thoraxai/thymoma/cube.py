@@ -10,16 +10,17 @@ from numpy.typing import ArrayLike
 
 from thoraxai.imaging.segments import Segment
 from thoraxai.imaging.volume import Array, Volume
+from thoraxai.imaging.watermark import Watermark
 from thoraxai.lesion.prompts import Prompt
 from thoraxai.thymoma.labels import largest_part
 from thoraxai.thymoma.regions import grid_over, hu_on, share_on, voxels_under
 from thoraxai.thymoma.settings import StageSettings
-from thoraxai.thymoma.watermark import is_marked
 
 DARKEST = 0.25
 """The bottom of the window. The empty cube is 0, so that the ROI's edge shows even against lung."""
 MARK_MARGIN_MM = 10
 """A small ROI alone has too few different values to show that it is a phantom's."""
+PHANTOM_MARK = Watermark("ThoraxAI phantom")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +50,7 @@ def cut_out(ct: Volume, roi: Segment | Prompt, settings: StageSettings) -> Cutou
     if isinstance(part, Segment):
         values *= share_on(part, ct.grid, grid)
     around = voxels_under(ct, grid_over(box, 1.0, MARK_MARGIN_MM))
-    return Cutout(values.astype(np.float16), scale, is_marked(around.voxels))
+    return Cutout(values.astype(np.float16), scale, PHANTOM_MARK.is_on(around.voxels))
 
 
 def in_cube(values: Array, cube: tuple[int, ...], place: ArrayLike = 0.5) -> Array:

@@ -1,44 +1,22 @@
 """The paper's reading form, and what the reader must confirm before any stage is given."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 from thoraxai.errors import RefusalError
-
-Value = str | bool | float
+from thoraxai.learning.forms import YES_OR_NO, Form, Item, Value
 
 ENHANCEMENT_RANGE_HU = (-50, 300)
 QUARTERS = ("0-25", "26-50", "51-75", "76-100")
-YES_OR_NO: Mapping[Value, str] = {True: "Yes", False: "No"}
 
 
-@dataclass(frozen=True)
-class Item:
-    """One line of the form.
-
-    Attributes:
-        key: Its field of `ReadingForm`, and its key in JSON.
-        title: What a reader sees.
-        choices: Each stored value with its text. Empty for the enhancement, which is a number.
-    """
-
-    key: str
-    title: str
-    choices: Mapping[Value, str]
+class _Enhancement(Item):
+    """The one item that is a number, and so has no choices."""
 
     def text(self, value: Value) -> str:
-        """A value as a reader sees it."""
-        return self.choices[value] if self.choices else f"{value:z.0f} HU"
+        return f"{value:z.0f} HU"
 
     def check(self, value: object) -> None:
-        """Refuse a value that this item cannot hold."""
-        if self.choices:
-            # The types are compared because 1 == True.
-            if not any(type(value) is type(one) and value == one for one in self.choices):
-                allowed = ", ".join(str(choice).lower() for choice in self.choices)
-                raise RefusalError(f"{self.title} cannot be {value!r}. Use one of: {allowed}.")
-            return
         low, high = ENHANCEMENT_RANGE_HU
         if isinstance(value, bool) or not (isinstance(value, int | float) and low <= value <= high):
             raise RefusalError(
@@ -59,7 +37,7 @@ FINDINGS = (
         "Necrotic or cystic share",
         {quarter: quarter.replace("-", "\N{EN DASH}") + "%" for quarter in QUARTERS},
     ),
-    Item("enhancement_hu", "Enhancement", {}),
+    _Enhancement("enhancement_hu", "Enhancement", {}),
     Item("homogeneity", "Homogeneity", _words("homogeneous", "heterogeneous")),
     Item("calcification", "Calcification", YES_OR_NO),
     Item("effusion", "Pleural or pericardial effusion", YES_OR_NO),
@@ -73,8 +51,10 @@ ITEMS = FINDINGS + CONFIRMATIONS
 
 
 @dataclass(frozen=True)
-class ReadingForm:
+class ReadingForm(Form):
     """An answer for each of `ITEMS`. None is a blank, and never a "no"."""
+
+    items = ITEMS
 
     shape: str | None = None
     contour: str | None = None
@@ -86,23 +66,6 @@ class ReadingForm:
     suspected_thymoma: bool | None = None
     enhancing_solid_part: bool | None = None
     no_invasion_or_spread: bool | None = None
-
-    def __post_init__(self) -> None:
-        for item in ITEMS:
-            if (value := getattr(self, item.key)) is not None:
-                item.check(value)
-
-    @staticmethod
-    def from_json(entries: Mapping[str, Any]) -> "ReadingForm":
-        """Read what `to_json` wrote, and refuse an unknown item or value."""
-        keys = [item.key for item in ITEMS]
-        if unknown := [key for key in entries if key not in keys]:
-            raise RefusalError(f"The form has no item '{unknown[0]}'. It has: {', '.join(keys)}.")
-        return ReadingForm(**entries)
-
-    def to_json(self) -> dict[str, Value]:
-        """The answers by key, without the blanks."""
-        return {key: value for key, value in asdict(self).items() if value is not None}
 
     def over(self, measured: "ReadingForm") -> "ReadingForm":
         """This form, with its blanks filled from another."""

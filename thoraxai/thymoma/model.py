@@ -8,6 +8,7 @@ import torch
 from thoraxai.errors import RefusalError
 from thoraxai.imaging.segments import Segment
 from thoraxai.imaging.volume import Array, Volume
+from thoraxai.learning.claims import DEMONSTRATION_BASIS, Truth, accuracy_basis
 from thoraxai.learning.devices import to_array, to_tensor
 from thoraxai.learning.loaded import Builders, LoadedModel
 from thoraxai.learning.model_file import Model
@@ -16,10 +17,8 @@ from thoraxai.lesion.prompts import Prompt
 from thoraxai.thymoma.cube import Cutout, cut_out, in_cube
 from thoraxai.thymoma.labels import is_filled_box
 from thoraxai.thymoma.network import StageNetwork
-from thoraxai.thymoma.settings import DEMONSTRATION_MODEL, NETWORK, Roi, StageSettings, Truth
+from thoraxai.thymoma.settings import DEMONSTRATION_MODEL, NETWORK, Roi, StageSettings
 from thoraxai.thymoma.stage import Source, StageEstimate
-
-WEAK_BELOW_AUC = 0.8
 
 
 class StageModel(LoadedModel):
@@ -64,18 +63,9 @@ class StageModel(LoadedModel):
         probability = float(self.scores(in_cube(cutout.values, self.settings.cube)[None])[0])
         auc = self.card.metrics.get("auc")
         if self.settings.truth is Truth.PHANTOM:
-            basis = "Trained on phantoms. It says nothing of patients."
-            return StageEstimate(Source.DEMONSTRATION, probability, None, basis)
-        if not auc:
-            return StageEstimate(Source.NETWORK, probability, None, "Its accuracy is not known.")
-        basis = "AUC {mean:.2f} (95% CI {low:.2f} to {high:.2f}, {patients} patients).".format(
-            **auc
-        )
-        if auc["low"] <= 0.5:
-            basis = f"Not shown to beat chance: {basis}"
-        elif auc["mean"] < WEAK_BELOW_AUC:
-            basis = f"Weak evidence: {basis}"
-        return StageEstimate(Source.NETWORK, probability, auc["mean"], basis)
+            return StageEstimate(Source.DEMONSTRATION, probability, None, DEMONSTRATION_BASIS)
+        area = auc["mean"] if auc else None
+        return StageEstimate(Source.NETWORK, probability, area, accuracy_basis(auc))
 
     def scores(self, cubes: Array) -> Array:
         """The network's output from 0 to 1 for (batch, K, J, I), whatever its labels meant."""

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from thoraxai.learning.densenet import DenseBlock, activated_convolution
+from thoraxai.learning.densenet import DenseBlock, HalvingAverage, activated_convolution
 from thoraxai.thymoma.settings import StageSettings
 
 
@@ -31,7 +31,7 @@ class StageNetwork(nn.Module):
                 width *= 2
                 norm, relu, convolution = activated_convolution(block.outputs, width, 1)
                 # Pooling first gives the same values, for an eighth of the work.
-                transition = nn.Sequential(norm, relu, _Halve(), convolution)
+                transition = nn.Sequential(norm, relu, HalvingAverage(), convolution)
                 self.body.add_module(f"transition{number}", transition)
         self.norm = nn.BatchNorm3d(block.outputs)
         self.head = nn.Linear(block.outputs, 1)
@@ -43,12 +43,3 @@ class StageNetwork(nn.Module):
         features = self.norm(self.body(self.stem(cubes))).relu()
         logits: Tensor = self.head(features.mean(dim=(2, 3, 4)))
         return logits[:, 0].float()
-
-
-class _Halve(nn.Module):
-    """Average pooling by two. torch's own has no bfloat16 on the CPU."""
-
-    def forward(self, features: Tensor) -> Tensor:
-        features = features[:, :, :-1:2] + features[:, :, 1::2]
-        features = features[:, :, :, :-1:2] + features[:, :, :, 1::2]
-        return (features[:, :, :, :, :-1:2] + features[:, :, :, :, 1::2]) / 8

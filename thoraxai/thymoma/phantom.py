@@ -12,8 +12,8 @@ from thoraxai.imaging.resampling import UPRIGHT_DIRECTIONS_RAS
 from thoraxai.imaging.segments import Segment, Segmentation
 from thoraxai.imaging.volume import Array, Grid, Mask, Volume
 from thoraxai.lesion.prompts import Prompt
+from thoraxai.thymoma.cube import PHANTOM_MARK
 from thoraxai.thymoma.labels import THYMOMA
-from thoraxai.thymoma.watermark import marked
 
 CHEST_MM = (150.0, 260.0, 360.0)
 STERNUM_BACK_MM = -81
@@ -130,7 +130,7 @@ def _scan(grid: Grid, mass: _Mass, enhancement_hu: float | None, seed: int) -> t
 
     hu += 26 * np.random.default_rng([seed, enhanced]).standard_normal(grid.shape, np.float32)
     hu = ndimage.gaussian_filter(hu, (0.4, 0.65, 0.65), truncate=3)
-    return Volume(marked(hu), grid.ijk_to_ras_mm), mask
+    return Volume(PHANTOM_MARK.marked(hu), grid.ijk_to_ras_mm), mask
 
 
 def _chest(up: Array, back: Array, left: Array, mass: _Mass, enhanced: bool) -> Array:

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from thoraxai.imaging.segments import Segmentation
+from thoraxai.learning.claims import percent
 from thoraxai.lesion.prompts import Prompt
 from thoraxai.thymoma.form import BLANK, CONFIRMATIONS, FINDINGS, ReadingForm
 from thoraxai.thymoma.measurements import Lesion
@@ -138,7 +139,7 @@ def table(result_json: Json) -> list[tuple[str, ...]]:
             text += f" ({entry['source']})"
         rows.append((item.title, text))
     rows += [
-        (f"{SYSTEM} II, {TITLES[source]}", f"{_percent(one['probability_ii'])}. {one['basis']}")
+        (f"{SYSTEM} II, {TITLES[source]}", f"{percent(one['probability_ii'])}. {one['basis']}")
         for source, one in stage["estimates"].items()
     ] or [(f"{SYSTEM} stage", f"Not given. {stage['withheld']}")]
     return rows
@@ -153,7 +154,7 @@ def _summary(lesion: Json, stage: Json) -> str:
     auc = stage["estimates"][source]["auc"]
     evidence = f" (AUC {auc:.2f})" if auc else ""
     return (
-        f"{size} {SYSTEM} stage II rather than I: {_percent(stage['probability_ii'])}, "
+        f"{size} {SYSTEM} stage II rather than I: {percent(stage['probability_ii'])}, "
         f"{TITLES[source]}{evidence}."
     )
 
@@ -165,17 +166,6 @@ def _diameters_text(lesion: Json) -> str:
 
 def _volume_text(lesion: Json) -> str:
     return f"{lesion['volume_ml']:.{1 if lesion['volume_ml'] >= 1 else 3}f} mL"
-
-
-def _percent(probability: float) -> str:
-    """Never 0% or 100%, which no source can support."""
-    return (
-        "over 99%"
-        if probability > 0.99
-        else "under 1%"
-        if probability < 0.01
-        else f"{probability:.0%}"
-    )
 
 
 def _listed(points: Json) -> Json:

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Any
 
 from thoraxai.errors import RefusalError
+from thoraxai.learning.claims import Truth
 
 DEMONSTRATION_MODEL = "thymoma-demo"
 DEMONSTRATION_BOX_MODEL = "thymoma-demo-box"
@@ -23,14 +24,6 @@ class Roi(StrEnum):
 
     SEGMENTATION = "segmentation"
     BOX = "box"
-
-
-class Truth(StrEnum):
-    """What a model's labels were. This decides where it may give a stage."""
-
-    PATHOLOGY = "pathology"
-    PHANTOM = "phantom"
-    STAND_IN = "stand-in"
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from torch.nn import functional
 
 from thoraxai.errors import RefusalError
 from thoraxai.imaging.volume import Array
+from thoraxai.learning.claims import Truth
 from thoraxai.learning.devices import choose_device, to_array, to_tensor
 from thoraxai.learning.model_file import Model, ModelCard
 from thoraxai.learning.runtime import tensors_from
@@ -27,7 +28,6 @@ from thoraxai.thymoma.settings import (
     PAPER_STEPS,
     Roi,
     StageSettings,
-    Truth,
 )
 from thoraxai.thymoma.transfer import Start
 

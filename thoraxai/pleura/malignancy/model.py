@@ -44,6 +44,11 @@ class MpeModel(LoadedModel):
         self._weights = model.tensors_of(NETWORK)
         return {NETWORK: partial(MpeNetwork, self.settings)}
 
+    @property
+    def clinical_columns(self) -> dict[str, list[str]]:
+        """Those of its clinical part, if it has one."""
+        return self.clinical.columns if self.clinical else {}
+
     def admit(self, ct: Volume) -> None:
         """Refuse a scan for which this model may give no probability."""
         name = self.card.name

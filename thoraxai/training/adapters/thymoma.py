@@ -9,6 +9,7 @@ import numpy as np
 from torch.nn import functional
 
 from thoraxai.imaging.calipers import measure_diameters
+from thoraxai.learning.claims import Truth
 from thoraxai.learning.library import SUFFIX
 from thoraxai.learning.model_file import Model, ModelCard
 from thoraxai.learning.runtime import tensors_from
@@ -25,7 +26,6 @@ from thoraxai.thymoma.settings import (
     PAPER_STEPS,
     Roi,
     StageSettings,
-    Truth,
 )
 from thoraxai.thymoma.training import draw_batch
 from thoraxai.training.adapters.base import (
