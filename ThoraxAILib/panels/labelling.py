@@ -220,8 +220,12 @@ class LabellingTools:
 
     def _put_down_own_tools(self) -> None:
         self.ui.boxButton.checked = False
-        if self._editor and self._editor.activeEffect():
+        if effect := self._editor and self._editor.activeEffect():
             self._editor.setActiveEffect(None)
+            # While the scene closes the editor ignores that, and a live brush crashes Slicer.
+            if slicer.mrmlScene.IsBatchProcessing():
+                effect.deactivate()
+                self._editor.removeViewObservations()
 
     def _use_box_tool(self, on: bool) -> None:
         self._box_tool.stop()

@@ -33,6 +33,13 @@ def run(driver: Driver) -> None:
     assert not driver.shortcut("B").enabled and not driver.panel.labelling.is_in_use
     slicer.util.selectModule(driver.module_name)
 
+    for name in ("closed with the brush in hand", "and painted again"):
+        slicer.mrmlScene.Clear()
+        driver.load(chest_phantom(spacing_mm=(5, 3, 3)).ct, name)
+        _effect(driver, "B")
+        driver.drag([(50, -50, 0)])
+        assert driver.voxel_counts(Author.READER)[0] > 0
+
 
 def _effect(driver: Driver, key: str) -> Any:
     driver.press(key)
