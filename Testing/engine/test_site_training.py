@@ -136,15 +136,16 @@ def test_a_stage_network_is_trained_on_outlines_or_boxes(tmp_path, monkeypatch, 
     tiny = StageSettings(cube=(16, 16, 16), spacing_mm=(5, 5, 5), blocks=(1,), growth=4)
     monkeypatch.setattr(thymoma, "CPU_SETTINGS", tiny)
     cohort = cohort_of(tmp_path, thymomas, "thymoma")
-    phantom = thymoma_phantom(spacing_mm=(3, 2, 2), field_mm=90, seed=0)
+    phantom = thymoma_phantom(spacing_mm=(3, 2, 2), field_mm=90, seed=1)
     drawn = RoiBox("box", phantom.box.center_ras_mm, phantom.box.size_ras_mm)
-    Reader(cohort, "AB").save("t0", Reading(Status.DONE, boxes=(drawn,)))
+    Reader(cohort, "AB").save("t1", Reading(Status.DONE, boxes=(drawn,)))
     answer = train_from_cohort(training, cohort.folder, steps=3, folds=2)
     model = thoraxai.StageModel(answer["name"])
     assert model.settings.roi == ("box" if training.endswith("box") else "segmentation")
     result = thoraxai.analyse_thymoma(
         phantom.ct, phantom.outline, box=phantom.box, form=CONFIRMED, model=model
     )
+    assert any("was trained on this scan" in one for one in result.warnings)
     assert result.estimates[0].source == "demonstration"
     assert not answer["is_active"]
 

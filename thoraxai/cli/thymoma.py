@@ -1,14 +1,17 @@
 """`thoraxai thymoma`, and its part of `thoraxai demo`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import thoraxai
-from thoraxai.cli.options import Ct, Device, OutFolder, Series
+from thoraxai.cli.options import Ct, Device, OutFolder, Outliner, Series
 from thoraxai.cli.runs import print_result, start_run
 from thoraxai.errors import RefusalError
+from thoraxai.learning.library import NO_MODEL, active_model
+from thoraxai.lesion.settings import BUNDLED_MODEL as BUNDLED_OUTLINER
 from thoraxai.thymoma.form import BLANK, CONFIRMED, ReadingForm
 from thoraxai.thymoma.settings import DEMONSTRATION_MODEL
 
@@ -51,8 +54,10 @@ def thymoma(
     calcification: Annotated[bool | None, typer.Option()] = None,
     effusion: Annotated[bool | None, typer.Option(help="Pleural or pericardial.")] = None,
     model: Annotated[
-        str | None, typer.Option(metavar="NAME", help="A stage network, by name or file.")
+        str | None,
+        typer.Option(metavar="NAME", help="A stage network, or none; by default the active one."),
     ] = None,
+    outliner: Outliner = None,
     series: Series = None,
     device: Device = "auto",
 ) -> None:
@@ -82,12 +87,13 @@ def thymoma(
 
         prompt = Prompt.box(box)
         check_prompt(prompt, scan.volume.grid)
-        outliner = LesionModel(None, device)
-        segment = outline_lesion(scan.volume, prompt, outliner, THYMOMA)
-        outline, outlined_by = Segmentation(scan.volume.grid, (segment,)), outliner.identity
+        lesion_model = LesionModel(outliner, device)
+        segment = outline_lesion(scan.volume, prompt, lesion_model, THYMOMA)
+        outline, outlined_by = Segmentation(scan.volume.grid, (segment,)), lesion_model.identity
     else:
         outline = thoraxai.read_segmentation(mask, scan.volume.grid)
-    network = thoraxai.StageModel(model, device) if model else None
+    model = model or active_model("thymoma")
+    network = None if model == NO_MODEL else thoraxai.StageModel(model, device)
     if network and confirm:
         network.warm_up()
     result = thoraxai.analyse_thymoma(
@@ -99,6 +105,9 @@ def thymoma(
         model=network,
         outlined_by=outlined_by,
     )
+    if box:
+        warnings = dict.fromkeys((*result.warnings, *lesion_model.cautions(scan.volume)))
+        result = replace(result, warnings=tuple(warnings))
     written = thoraxai.write_thymoma_result(out, scan, result)
     print_result(written, table(written)[1:], out)
     if result.lesion and not confirm:
@@ -124,4 +133,5 @@ def demo_thymoma(out: Path) -> None:
         confirm=True,
         unenhanced=plain,
         model=DEMONSTRATION_MODEL,
+        outliner=BUNDLED_OUTLINER,
     )

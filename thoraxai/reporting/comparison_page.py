@@ -1,15 +1,12 @@
 """One self-contained page that compares two cross-validated classifiers."""
 
-import base64
-import io
 from collections.abc import Mapping
 from typing import Any
 
-import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 
-from thoraxai import RESEARCH_NOTICE, __version__
+from thoraxai.reporting.pages import figure_url, render_page
 
 RATES = ("accuracy", "sensitivity", "specificity")
 COLOURS = ("#0072b2", "#d55e00")
@@ -19,20 +16,14 @@ WIDTH_INCHES = 9.0
 
 def comparison_page(title: str, notice: str | None, summary: Mapping[str, Any]) -> str:
     """The page for the contents of a `comparison.json`, with a notice above its figures."""
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("thoraxai.reporting"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    return pages.get_template("comparison.html").render(
+    return render_page(
+        "comparison.html",
         title=title,
         warning=notice,
         result=summary,
         rates=RATES,
-        roc_url=_url(_roc_figure(summary["rois"])),
-        thresholds_url=_url(_threshold_figure(summary["rois"], summary["threshold"])),
-        notice=RESEARCH_NOTICE,
-        version=__version__,
+        roc_url=figure_url(_roc_figure(summary["rois"])),
+        thresholds_url=figure_url(_threshold_figure(summary["rois"], summary["threshold"])),
     )
 
 
@@ -69,11 +60,3 @@ def _threshold_figure(rois: Mapping[str, Any], threshold: float) -> Figure:
         axes.set(title=rate.capitalize(), xlabel="Threshold", ylim=(-0.02, 1.02))
     figure.axes[0].legend(loc="lower center", fontsize=9, edgecolor="none", framealpha=1)
     return figure
-
-
-def _url(figure: Figure) -> str:
-    for axes in figure.axes:
-        axes.spines[["top", "right"]].set_visible(False)
-    svg = io.BytesIO()
-    figure.savefig(svg, format="svg", metadata={"Date": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

@@ -117,6 +117,4 @@ def _model_warnings(ct: Volume, model: StageModel, cutout: Cutout) -> list[str]:
             f"The slices are {slice_mm:.3g} mm apart; the stage network has seen at most "
             f"{model.card.thickest_slice_mm:g} mm."
         )
-    if model.runtime.gpu_failure:
-        warnings.append(model.runtime.gpu_failure)
-    return warnings
+    return warnings + model.cautions(ct)

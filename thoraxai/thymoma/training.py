@@ -7,7 +7,8 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 from torch.nn import functional
 
 from thoraxai.errors import RefusalError
@@ -95,24 +96,34 @@ def train_stage_model(
     values = [example.cutouts[roi].values for example in dataset.examples]
     labels = np.array([example.label for example in dataset.examples], np.float32)
     start = recipe.start.tensors if recipe.start else {}
-
-    def build() -> StageNetwork:
-        network = StageNetwork(settings)
-        network.load_state_dict(start, strict=False)
-        return network
-
     digest = hashlib.sha256(repr((settings, recipe.schedule, recipe.batch)).encode())
     for array in (*values, labels, *(to_array(one.contiguous()) for one in start.values())):
         digest.update(f"{array.shape}".encode() + array.tobytes())
-    network = train(
-        build,
-        partial(draw_batch, values, labels, settings.cube, recipe.batch),
-        functional.binary_cross_entropy_with_logits,
-        recipe.schedule,
-        device=choose_device(device),
-        checkpoint=work_folder / digest.hexdigest()[:16] / f"{name}.safetensors",
+    checkpoint = work_folder / digest.hexdigest()[:16] / f"{name}.safetensors"
+    network = train_stage_network(
+        values, labels, settings, recipe, choose_device(device), checkpoint
     )
     return Model(_card(name, dataset, settings, recipe), tensors_from({NETWORK: network}))
+
+
+def train_stage_network(
+    values: Sequence[Array],
+    labels: Array,
+    settings: StageSettings,
+    recipe: Recipe,
+    device: torch.device,
+    checkpoint: Path,
+) -> nn.Module:
+    """Train on cutouts, of which one batch at a time is read, going on from `checkpoint`."""
+
+    def build() -> StageNetwork:
+        network = StageNetwork(settings)
+        network.load_state_dict(recipe.start.tensors if recipe.start else {}, strict=False)
+        return network
+
+    batches = partial(draw_batch, values, labels, settings.cube, recipe.batch)
+    loss = functional.binary_cross_entropy_with_logits
+    return train(build, batches, loss, recipe.schedule, device=device, checkpoint=checkpoint)
 
 
 def draw_batch(

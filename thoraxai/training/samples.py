@@ -18,9 +18,9 @@ from thoraxai.imaging.segments import Segmentation
 from thoraxai.imaging.validation import check_ct, scan_digest
 from thoraxai.imaging.volume import Array, Volume
 from thoraxai.lesion.prompts import Prompt
-from thoraxai.nodule.settings import PHANTOM_MARK
+from thoraxai.nodule.settings import PHANTOM_MARK as NODULE_MARK
 from thoraxai.pleura.malignancy.phantom import is_phantom as is_effusion_phantom
-from thoraxai.thymoma.watermark import is_marked as is_thymoma_phantom
+from thoraxai.thymoma.cube import PHANTOM_MARK as THYMOMA_MARK
 from thoraxai.training.plan import Candidate, UnusableError
 from thoraxai.training.workspace import read_if_whole
 
@@ -163,5 +163,4 @@ def _prepare(candidate: Candidate, prepare: Callable[[Labelled], Prepared], fold
 
 
 def _is_phantom(ct: Volume) -> bool:
-    middle = ct.voxels[len(ct.voxels) // 2 :][:1]
-    return PHANTOM_MARK.is_on(ct.voxels) or is_effusion_phantom(ct) or is_thymoma_phantom(middle)
+    return NODULE_MARK.is_on(ct.voxels) or THYMOMA_MARK.is_on(ct.voxels) or is_effusion_phantom(ct)

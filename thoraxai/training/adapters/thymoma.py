@@ -2,32 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
-from torch.nn import functional
 
 from thoraxai.imaging.calipers import measure_diameters
 from thoraxai.learning.claims import Truth
 from thoraxai.learning.library import SUFFIX
 from thoraxai.learning.model_file import Model, ModelCard
 from thoraxai.learning.runtime import tensors_from
-from thoraxai.learning.trainer import SgdSchedule, train
+from thoraxai.learning.trainer import SgdSchedule
 from thoraxai.lesion.prompts import Prompt
 from thoraxai.nodule.model import bounded_logit
 from thoraxai.thymoma.cube import cut_out, in_cube
 from thoraxai.thymoma.model import StageModel
-from thoraxai.thymoma.network import StageNetwork
 from thoraxai.thymoma.settings import (
     LEARNING_RATE,
     NETWORK,
-    PAPER_BATCH,
     PAPER_STEPS,
     Roi,
     StageSettings,
 )
-from thoraxai.thymoma.training import draw_batch
+from thoraxai.thymoma.training import Recipe, train_stage_network
 from thoraxai.training.adapters.base import (
     Calibration,
     Classifier,
@@ -75,13 +71,10 @@ class Stage(Classifier):
         settings = replace(self._settings, truth=truth)
         values = OnDemand(samples, lambda sample: sample.array("values"))
         labels = labels_of(samples).astype(np.float32)
-        network = train(
-            partial(StageNetwork, settings),
-            partial(draw_batch, values, labels, settings.cube, PAPER_BATCH),
-            functional.binary_cross_entropy_with_logits,
-            SgdSchedule(self.steps, LEARNING_RATE),
-            device=self.setup.device,
-            checkpoint=work / run / f"{NETWORK}{SUFFIX}",
+        recipe = Recipe(SgdSchedule(self.steps, LEARNING_RATE))
+        checkpoint = work / run / f"{NETWORK}{SUFFIX}"
+        network = train_stage_network(
+            values, labels, settings, recipe, self.setup.device, checkpoint
         )
         return Model(replace(card, settings=asdict(settings)), tensors_from({NETWORK: network}))
 
