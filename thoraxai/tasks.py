@@ -83,6 +83,7 @@ class Task:
         intermediate_labels: Those of `predict` that only show the way to its answer.
         next_label: Where there can be many lesions: takes the numbers in use, and gives a label.
         accepted_form: Takes a result, and gives the pre-filled entries that finishing accepts.
+        has_estimate: Whether a result shows what a blind reader must not have seen.
     """
 
     name: str
@@ -97,6 +98,7 @@ class Task:
     intermediate_labels: tuple[Label, ...] = ()
     next_label: Callable[[Collection[int]], Label] | None = None
     accepted_form: Callable[[Json], Json] = lambda result: {}
+    has_estimate: Callable[[Json], bool] = lambda result: bool(result["models"])
 
 
 def find_task(name: str) -> Task:

@@ -96,6 +96,13 @@ def test_one_label_for_two_nodules_gives_two(lung):
     )
 
 
+def test_a_core_within_a_nodule_is_no_second_nodule():
+    ct, truth = lung_with(Ball((0, 0, 0), 18), Ball((0, 0, 0), 7))
+    result = measure_nodules(ct, truth)
+    assert len(result.nodules) == 1
+    assert "'Nodule 2' lies within 'Nodule 1'" in result.warnings[0]
+
+
 def test_a_skipped_slice_does_not_split_a_nodule(lung):
     ct, truth = lung
     mask = truth.segments[0].mask.copy()
@@ -105,13 +112,17 @@ def test_a_skipped_slice_does_not_split_a_nodule(lung):
 
 
 def test_what_the_reader_sets_wins(lung):
-    set_by_reader = {"short": [[0, 0, 0], [30, 0, 0]], "texture": "ground-glass"}
-    first, second = entries(measure_nodules(*lung, entries={"1": set_by_reader}))
+    set_by_reader = {
+        "at_ras_mm": POINTS[0],
+        "short": [[0, 0, 0], [30, 0, 0]],
+        "texture": "ground-glass",
+    }
+    first, second = entries(measure_nodules(*lung, entries=[set_by_reader]))
     assert (first["long_diameter_mm"], first["texture"]) == (30, "ground-glass")
     assert first["mean_diameter_mm"] == pytest.approx(25, abs=0.4)
     assert second["set_by_reader"] == []
     with pytest.raises(RefusalError, match="cannot be used"):
-        measure_nodules(*lung, entries={"1": {"texture": "fluffy"}})
+        measure_nodules(*lung, entries=[{"at_ras_mm": POINTS[0], "texture": "fluffy"}])
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from thoraxai import Prompt, analyse_nodules
 from thoraxai.cohort.cases import Case
 from thoraxai.cohort.folder import Cohort
 from thoraxai.imaging.mask_files import write_label_image
+from thoraxai.imaging.segments import Segment
 from thoraxai.tasks import find_task
 from thoraxai.thymoma.form import CONFIRMED
 from thoraxai.thymoma.phantom import thymoma_phantom
@@ -125,19 +126,37 @@ def test_an_answer_never_lands_on_another_scan(session, settle, lung):
     assert not slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
 
 
-def test_what_was_set_for_a_removed_nodule_does_not_pass_to_the_next(session, settle, clicked):
+def test_what_was_set_stays_with_its_nodule_whatever_becomes_of_the_labels(
+    session, settle, clicked
+):
     caliper = clicked.marks.calipers["long"]
-    caliper.SetNthControlPointPositionWorld(0, 0, 15, 6)
-    caliper.InvokeEvent(caliper.PointEndInteractionEvent)
     clicked.set_texture("ground-glass")
-    assert not session.shown.is_current
+    clicked.select(1)  # The numbers are out of date, so the calipers are still on the small one.
+    caliper.SetNthControlPointPositionWorld(0, -5, 15, 6)
+    caliper.InvokeEvent(caliper.PointEndInteractionEvent)
     settle()
-    assert clicked.selected["long_diameter_mm"] > 14
-    assert clicked.selected["texture"] == "ground-glass"
+    large, small = clicked.nodules
+    assert (large["set_by_reader"], small["texture"]) == ([], "ground-glass")
+    assert small["long_diameter_mm"] > 10
+
+    drawn = session.outlines.segments(Author.READER).segments
+    session.replace_outline([Segment.union(drawn[1].label, drawn)])
+    settle()
+    assert [(one["name"], one["texture"]) for one in clicked.nodules] == [
+        ("Nodule 1", "ground-glass"),
+        ("Nodule 2", "solid"),
+    ]
+    clicked.select(2)
     clicked.remove()
-    session.outline(CLICKS[1])
     settle()
-    assert (clicked.selected["name"], clicked.selected["set_by_reader"]) == ("Nodule 2", [])
+    assert [one["long_diameter_mm"] for one in clicked.nodules] == [small["long_diameter_mm"]]
+
+
+def test_a_refused_click_does_not_hold_up_the_next(session, settle, lung):
+    session.select_scan(add_volume_node(lung[0], "lung"))
+    session.outline(Prompt.click((900, 0, 0)))
+    session.outline(CLICKS[1])
+    poll_until(session.poll, lambda: session.shown)
 
 
 def test_the_overlay_lies_on_the_nodule_and_leaves_with_the_scan(session, settle, clicked, overlay):
@@ -184,9 +203,52 @@ def test_clicks_are_saved_and_kept_from_other_readers(session, settle, begin):
     begin("Bo")
     assert session.shown is None
     assert session.outlines.node(Author.MODEL) is None
+    session.outline(CLICKS[1])
+    settle()
     begin("Ann")
     assert session.shown.result["nodules"] == before
-    assert session.outlines.node(Author.MODEL) is not None
+    (recorded,), (drawn,) = (session.outlines.segments(author).segments for author in Author)
+    assert recorded.voxel_count == drawn.voxel_count
+
+
+def test_done_waits_for_the_last_click(session, begin):
+    review = begin()
+    session.outline(CLICKS[0])
+    review.finish()
+    poll_until(lambda: (session.poll(), review.poll()), lambda: review.current.case_id == "b")
+    reading = review.cases.reader.reading("a")
+    assert reading.status == "done"
+    assert review.cases.reader.segmentation("a", reading).segments[0].voxel_count
+
+
+def test_a_scan_that_another_module_drew_on_outlives_its_case(
+    session, settle, begin, lung, workers
+):
+    review = begin()
+    scan, other = session.scan, LesionSession(find_task("thymoma"), workers, "other")
+    other.select_scan(scan)
+    other.set_readers_outline(lung[1].segments[:1], None)
+    review.step(1)
+    settle()
+    assert scan.GetScene()
+    assert other.shown
+    other.close()
+
+
+@thymoma
+def test_items_that_done_accepted_follow_a_later_correction(session, settle, begin, lung, erase):
+    review = begin()
+    session.set_readers_outline(lung[1].segments[:1], None)
+    session.set_form({"effusion": False})
+    review.finish()
+    poll_until(lambda: (session.poll(), review.poll()), lambda: review.current.case_id == "b")
+    review.step(-1)
+    settle()
+    assert session.outlines.form["shape"] == "round"
+    assert review.current.reading.status == "done"
+    erase(session.outlines.node(Author.READER))
+    settle()
+    assert session.outlines.form == {"effusion": False}
 
 
 def test_a_blind_reader_measures_but_sees_no_score_before_the_call(session, settle, begin, lung):

@@ -1,5 +1,7 @@
 """NoduleFGP's panel: click nodules, and see each one's numbers."""
 
+from typing import Any
+
 import numpy as np
 import qt
 from slicer.i18n import tr as _
@@ -32,6 +34,7 @@ class NodulePanel(LesionPanel):
             lambda point: self.outline(Prompt.click(point)), lambda: self.marks.is_under_mouse
         )
         self._is_armed = self._wants_look = False
+        self._box_node: Any = None
         ui.textureBox.addItems([_("Type as measured"), *(one.capitalize() for one in Texture)])
         header = ui.noduleTable.horizontalHeader()
         header.setSectionResizeMode(qt.QHeaderView.ResizeToContents)
@@ -68,17 +71,20 @@ class NodulePanel(LesionPanel):
         self._is_armed = armed
         self._clicks.stop()
         if armed:
+            self._box_node = None  # The next nodule comes from a click.
             self._clicks.start(self.session.scan)
         self._invalidate()
 
     def _on_box_drawn(self) -> None:
-        """The nodule's own ROI takes the box's place. In blind reading the box is a label."""
-        if (box := self.session.box) and not self.session.model_is_withheld:
-            remove_node(box_nodes(self.session.scan, self.session.task.name)[-1])
+        if box := self.session.box:
+            self._box_node = box_nodes(self.session.scan, self.session.task.name)[-1]
             self.outline(box)
 
     def _on_added(self, _label_value: int) -> None:
-        self._wants_look = True
+        """A nodule's own ROI takes its box's place. A box that gave no nodule stays as a label."""
+        node, self._box_node, self._wants_look = self._box_node, None, True
+        if node and node.GetScene() and not self.session.problem:
+            remove_node(node)
 
     def _on_row_chosen(self) -> None:
         if 0 <= (row := self.ui.noduleTable.currentRow()) < len(self.nodules.nodules):

@@ -93,10 +93,12 @@ class CaseList:
     def set_diagnosis(self, case_id: str, diagnosis: Diagnosis | None) -> None:
         """Enter the confirmed diagnosis in the reader's name."""
         self.cohort.set_diagnosis(case_id, diagnosis, by=self.reader.name)
+        self.changed()
 
     def set_patient_id(self, case_id: str, text: str) -> None:
         """Enter the patient id in the reader's name."""
         self.cohort.set_patient_id(case_id, text, by=self.reader.name)
+        self.changed()
 
     def set_clinical(self, case_id: str, column: str, text: str) -> None:
         """Enter a clinical value as it was typed. Where the column holds numbers, it is one."""
@@ -107,6 +109,7 @@ class CaseList:
                 raise RefusalError(f"'{value}' is not a number. Type one such as 1200 or 4.5.")
             value = float(text.replace(",", "."))
         self.cohort.set_clinical(case_id, column, value, by=self.reader.name)
+        self.changed()
 
     def measure_agreement(self) -> None:
         """Compare the readers with each other and with the model, into `remarks`."""

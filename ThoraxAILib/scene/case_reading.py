@@ -66,8 +66,10 @@ class CaseReading:
             self._session.select_scan(None)
             for author in Author:
                 self._outlines.remove(author)
-            for node in (*box_nodes(self.scan, self._task), self.scan):
+            for node in box_nodes(self.scan, self._task):
                 remove_node(node)
+            if not self._outlines.has_other_modules_work:  # No case list would bring that back.
+                remove_node(self.scan)
 
     def show_starting_mask(self) -> None:
         """Begin from the case's own mask, if it has one and the reader has no outline yet."""
@@ -94,7 +96,6 @@ class CaseReading:
 
     def finish(self) -> None:
         """Mark the case done. An outline that the reader left as the model drew it is accepted."""
-        self._session.finishing_up()
         self._catch_up()
         outlines, call = self._outlines, self.reading.call
         nothing_there = call is not None and call.value == NO_FINDING
@@ -168,5 +169,11 @@ class CaseReading:
             self._session.set_readers_outline(stored.segments, origin)
 
     def _on_edit(self) -> None:
+        result = self._outlines.result(Author.READER)
+        if self.reading.status is Status.DONE and result:
+            # What finishing accepted follows the outline again.
+            accepted = self._session.task.accepted_form(result).items()
+            entered = self._outlines.form.items()
+            self._session.set_form(dict(entry for entry in entered if entry not in accepted))
         self._outline_changed = True
         self.work()

@@ -63,12 +63,11 @@ class LesionSession(Session):
             self._prompts.append(prompt)
             self._outline_next()
 
-    def remove(self, label_value: int) -> None:
-        """Take a lesion out of the reader's outline, with what they entered for it."""
-        if self.outlines and self.outlines.reader_has_drawn:
+    def replace_outline(self, segments: Sequence[Segment]) -> None:
+        """Change the reader's outline in a way that can be undone."""
+        if self.outlines:
             self.about_to_change()
-            kept = _all_but(self._segments(Author.READER), label_value)
-            self.set_readers_outline(kept, self.outlines.started_from)
+            self.set_readers_outline(segments, self.outlines.started_from)
 
     def choose_second_scan(self, scan: slicer.vtkMRMLScalarVolumeNode | None) -> None:
         """Measure against another scan of the patient, or none."""
@@ -177,9 +176,10 @@ class LesionSession(Session):
         wanted = {one.label.value for one in self._segments(Author.READER) if one.voxel_count}
         recorded = tuple(one for one in self._segments(Author.MODEL) if one.label.value in wanted)
         arguments = self._measure_arguments(Segmentation(own_grid(self.scan), recorded))
-        self.workers.models.submit(
-            Job("keep", arguments | {"model": result["models"][0]}, lambda _: None, self.report)
-        )
+        if self.task.next_label:  # That form only overrules measurements.
+            arguments["given"]["form"] = {}
+        arguments |= {"model": result["models"][0], "reader": self.reader_name}
+        self.workers.models.submit(Job("keep", arguments, lambda _: None, self.report))
 
     def _segments(self, author: Author) -> tuple[Segment, ...]:
         outlines = self.outlines
@@ -188,14 +188,9 @@ class LesionSession(Session):
     def _shapes(self, segments: tuple[Segment, ...]) -> object:
         return signature(Segmentation(own_grid(self.scan), segments))["shapes"]
 
-    def _note_edit(self, author: Author) -> None:
-        """What was entered for a lesion goes with it, or the next of its number would get it."""
-        super()._note_edit(author)
-        if self.task.next_label and self.outlines:
-            drawn = {
-                str(one.label.value) for one in self._segments(Author.READER) if one.voxel_count
-            }
-            self.set_form({key: one for key, one in self.outlines.form.items() if key in drawn})
+    def _failed(self, job: Job, message: str) -> None:
+        super()._failed(job, message)
+        self._outline_next()
 
     def _forget_scan(self) -> None:
         self._prompts.clear()

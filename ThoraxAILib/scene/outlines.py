@@ -62,6 +62,17 @@ class Outlines:
         return bool(self._get(Author.READER, EDITED))
 
     @property
+    def has_other_modules_work(self) -> bool:
+        """Whether the reader has drawn on this scan for another task."""
+        roles = map(
+            self.scan.GetNthNodeReferenceRole, range(self.scan.GetNumberOfNodeReferenceRoles())
+        )
+        nodes = (
+            self.scan.GetNodeReference(role) for role in roles if role != self._role(Author.READER)
+        )
+        return any(node and node.GetAttribute(EDITED) == "true" for node in nodes)
+
+    @property
     def started_from(self) -> Json | None:
         """The name and checksum of the model whose outline the reader began with."""
         return self._get(Author.READER, STARTED_FROM) or None

@@ -47,6 +47,8 @@ class Review:
         self._loading: set[str] = set()
         self._closed = False
         self._case: Case | None = None
+        self._finishing: CaseReading | None = None
+        session.reader_name = self.cases.reader.name
         place = self.cases.reader.place()
         self.blind = blind or place.blind
         self.cases.changed.connect(self._on_cases_changed)
@@ -86,9 +88,16 @@ class Review:
             self._save()
 
     def finish(self) -> None:
-        """Mark the case done, and go on."""
+        """Mark the case done and go on, as soon as its last lesion is outlined and measured."""
+        session, self._finishing = self.session, None
         if self.current and not self.wanted:
-            with self.session.reporting_problems():
+            session.finishing_up()
+            session.poll_changes()
+            is_busy = session.progress or (session.is_estimating and not session.problem)
+            if is_busy and not session.task.predict:
+                self._finishing = self.current
+                return
+            with session.reporting_problems():
                 self.current.finish()
                 self.step(1)
 
@@ -131,6 +140,8 @@ class Review:
 
     def poll(self) -> None:
         """Save what has changed, every few seconds."""
+        if self._finishing and self._finishing is self.current:
+            self.finish()
         if self.current and self.current.poll():
             self._after_save()
             self._present_model_if_due()
@@ -253,10 +264,11 @@ class Review:
 
     def _show_stored_prediction(self, current: CaseReading) -> None:
         cohort, grid = self.cases.cohort, own_grid(current.scan)
-        # What a lesion model outlined shows where somebody pointed, so it is for those who did.
-        if not (self.session.task.predict or current.reading.started_from):
-            return
-        stored = cohort.prediction(current.case_id)
+        # What a lesion model outlined shows where somebody pointed, so it is theirs alone.
+        name, predictions = self.cases.reader.name, cohort.predictions(current.case_id)
+        stored = next(
+            (one for one in predictions if one.result.get("pointed_by", name) == name), None
+        )
         with self.session.reporting_problems():
             if stored and stored.is_current(cohort.case(current.case_id)):
                 self.session.show_prediction(stored.all_segments(grid).segments, stored.result)
@@ -284,7 +296,8 @@ class Review:
 
     def _on_measured(self) -> None:
         """An estimate comes with the measurements, even for an outline drawn by hand."""
-        if not self.session.model_is_withheld:
+        shown = self.session.shown
+        if shown and shown.result and self.session.task.has_estimate(shown.result):
             self._on_model_shown()
 
     def _on_cases_changed(self) -> None:

@@ -68,6 +68,7 @@ class Session:
         problem: Why the last thing that was asked for failed.
         hardware: Where the model runs, its checksum and any note on an unused GPU, once it is warm.
         model_is_withheld: Set by blind reading; no prediction can then be started.
+        reader_name: Set by a review.
     """
 
     def __init__(self, task: Task, workers: Workers, module_name: str) -> None:
@@ -87,6 +88,7 @@ class Session:
         self.problem: str | None = None
         self.hardware: Json | None = None
         self.model_is_withheld = False
+        self.reader_name = ""
         self._shared: Json | None = None
         self._prediction: Job | None = None
         self._measurement: Job | None = None
@@ -260,14 +262,18 @@ class Session:
 
     def poll(self) -> None:
         """Hear from the workers, and measure an edit once the brush has rested."""
-        self.notice_edits()
-        self._follow_inputs()
+        self.poll_changes()
         self.workers.poll()
         self._follow_inputs()
         if self._measure_at is not None and time.monotonic() >= self._measure_at:
             self._measure_at = None
             with self.reporting_problems():
                 self._measure()
+
+    def poll_changes(self) -> None:
+        """Let the numbers lapse if the outline, or anything else behind them, has changed."""
+        self.notice_edits()
+        self._follow_inputs()
 
     def notice_edits(self) -> None:
         """Take in what has been done to the segments since the last look."""

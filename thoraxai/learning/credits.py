@@ -1,6 +1,6 @@
 """The public collections that the bundled models are trained on."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 LICENCE_AND_CREDIT = {
@@ -25,12 +25,15 @@ LICENCE_AND_CREDIT = {
 }
 
 
-def credited(collection: str, series_by_case: Mapping[str, str]) -> dict[str, Any]:
-    """A collection's entry in a model's card."""
+def credited(
+    collection: str, series_by_case: Mapping[str, str], scan_digests: Iterable[str] = ()
+) -> dict[str, Any]:
+    """A collection's entry in a model's card. The digests let the model recognise its scans."""
     licence, credit = LICENCE_AND_CREDIT[collection]
     return {
         "collection": collection,
         "licence": licence,
         "credit": f"{credit}. Through The Cancer Imaging Archive.",
         "series": dict(series_by_case),
+        "scan_digests": sorted(scan_digests),
     }

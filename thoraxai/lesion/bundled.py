@@ -110,8 +110,9 @@ def as_model(networks: Sequence[nn.Module], patients: Patients) -> Model:
 
 def _credits(chests: Sequence[TeachingChest]) -> Iterator[dict[str, object]]:
     for name in dict.fromkeys(chest.collection for chest in chests):
-        series = {one.patient: one.series_uid for one in chests if one.collection == name}
-        yield credited(name, series)
+        own = [one for one in chests if one.collection == name]
+        series = {one.patient: one.series_uid for one in own}
+        yield credited(name, series, [one.digest for one in own])
 
 
 def main(

@@ -15,6 +15,7 @@ from thoraxai.imaging.anatomy import upright_chest
 from thoraxai.imaging.mask_files import read_segmentation
 from thoraxai.imaging.reading import read_scan
 from thoraxai.imaging.resampling import reorient
+from thoraxai.imaging.validation import scan_digest
 from thoraxai.imaging.volume import Mask, Volume, bounding_box
 from thoraxai.lesion.examples import Elsewhere, Lesion
 from thoraxai.lesion.masses import InsertedMass, insert_mass
@@ -35,6 +36,7 @@ class TeachingChest:
     patient: str
     collection: str
     series_uid: str
+    digest: str
     is_enhanced: bool
     masses: list[InsertedMass]
     tumour: Lesion | None
@@ -59,6 +61,7 @@ def _chest(folder: Path, row: dict[str, str], cache: Path) -> TeachingChest:
         patient=case,
         collection=row["collection"],
         series_uid=row["series_uid"],
+        digest=scan_digest(ct),
         is_enhanced=row["contrast_model_labelled"] == "yes",
         masses=_masses(ct, case, cache / f"{case}-masses.npz"),
         tumour=tumour,

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from thoraxai.imaging.resampling import UPRIGHT_DIRECTIONS_RAS
+from thoraxai.imaging.validation import scan_digest
 from thoraxai.imaging.volume import Array, Grid, Mask, Volume
 from thoraxai.learning.credits import credited
 
@@ -57,7 +58,8 @@ def read_nodules(folder: Path, every: int = 1) -> list[RatedNodule]:
 
 def training_data(nodules: Sequence[RatedNodule]) -> dict[str, object]:
     """Their entry in a model's card."""
-    return credited("LUNA16", {one.patient: one.series_uid for one in nodules})
+    series = {one.patient: one.series_uid for one in nodules}
+    return credited("LUNA16", series, [scan_digest(one.ct) for one in nodules])
 
 
 def _nodule(folder: Path, row: dict[str, str]) -> RatedNodule:

@@ -45,6 +45,7 @@ def outline_lesion(ct: Volume, prompt: Prompt, model: LesionModel, label: Label)
     """
     check_ct(ct, every_voxel=False)
     check_prompt(prompt, ct.grid)
+    model.check_scan(ct)
     found = _in_box(ct, prompt, model) if prompt.size_ras_mm else _at_click(ct, prompt, model)
     if found is None:
         return Segment.union(label, [])

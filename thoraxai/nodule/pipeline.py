@@ -80,7 +80,7 @@ def measure_nodules(
     ct: Volume,
     outline: Segmentation,
     model: NoduleModel | None = None,
-    entries: Mapping[str, dict[str, Any]] | None = None,
+    entries: Sequence[dict[str, Any]] = (),
     remembered: dict[object, Malignancy] | None = None,
     clinical: Mapping[str, Any] | None = None,
 ) -> NoduleResult:
@@ -90,7 +90,7 @@ def measure_nodules(
         ct: The scan.
         outline: Segments on its grid.
         model: Without it there are no scores, and torch is not needed.
-        entries: By label number, what the reader set: see `measure_nodule`.
+        entries: What the reader set (see `measure_nodule`), each for the nodule at its `at_ras_mm`.
         remembered: Pass the same dictionary for one scan, and only changed nodules are scored.
         clinical: Values by column, for a model that was trained with them.
     """
@@ -101,9 +101,10 @@ def measure_nodules(
     segments, warnings = separate_nodules(outline)
     scores = {} if remembered is None else remembered
     lacking, nodules = model.why_not(clinical or {}) if model else None, []
-    for segment in segments:
-        sizes = measure_nodule(ct, segment, (entries or {}).get(str(segment.label.value), {}))
-        box = Prompt.around(segment, ct.grid)
+    boxes = [Prompt.around(segment, ct.grid) for segment in segments]
+    owned = {owner_of(entry, boxes): entry for entry in entries}
+    for index, (segment, box) in enumerate(zip(segments, boxes, strict=True)):
+        sizes = measure_nodule(ct, segment, owned.get(index, {}))
         unfit = why_out_of_range(box, sizes.mean_hu, model.settings) if model else NO_MODEL_RUN
         score, withheld = None, unfit or lacking
         if model and not withheld:
@@ -121,12 +122,33 @@ def measure_nodules(
     )
 
 
-def separate_nodules(outline: Segmentation) -> tuple[list[Segment], list[str]]:
-    """A segment for each nodule, and remarks. A label stays with its largest piece."""
-    taken = {segment.label.value for segment in outline.segments}
-    nodules, remarks = [], []
-    for segment in (one for one in outline.segments if one.voxel_count):
+def owner_of(entry: Mapping[str, Any], boxes: Sequence[Prompt]) -> int | None:
+    """Which nodule an entry is for. It goes by place, because labels are reused and split."""
+    apart_mm = {
+        index: np.linalg.norm(offset_mm)
+        for index, box in enumerate(boxes)
+        for offset_mm in [np.subtract(entry["at_ras_mm"], box.center_ras_mm)]
+        if (np.abs(offset_mm) <= np.divide(box.size_ras_mm or 0, 2) + SAME_NODULE_GAP_MM).all()
+    }
+    return min(apart_mm, key=lambda index: apart_mm[index], default=None)
+
+
+def separate_nodules(
+    outline: Segmentation, *, keep_cores: bool = False
+) -> tuple[list[Segment], list[str]]:
+    """A segment for each nodule, and remarks. A label stays with its largest piece.
+
+    A segment that lies within another, such as a solid core, is none unless `keep_cores`.
+    """
+    drawn = [one for one in outline.segments if one.voxel_count]
+    taken, nodules, remarks = {segment.label.value for segment in drawn}, [], []
+    for segment in drawn:
         label = segment.label
+        larger = (one for one in drawn if one.voxel_count > segment.voxel_count)
+        if around := next((one for one in larger if not segment.without(one).voxel_count), None):
+            remarks.append(f"'{label.name}' lies within '{around.label.name}', and is not counted.")
+            nodules += [segment] * keep_cores
+            continue
         is_unnamed = label.name == f"Label {label.value}"
         labels = [nodule_label(label.value) if is_unnamed else label]
         pieces = _pieces(segment, outline.grid)

@@ -11,7 +11,7 @@ from thoraxai.tasks import Measurer, Task
 def _measurer(ct: Volume) -> Measurer:
     scores: dict[object, Malignancy] = {}
     return lambda outline, given: measure_nodules(
-        ct, outline, given.model, given.form, scores, given.clinical
+        ct, outline, given.model, given.form.get("nodules", ()), scores, given.clinical
     )
 
 

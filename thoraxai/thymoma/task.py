@@ -38,8 +38,9 @@ class _Measurer:
         return result
 
 
-def _filled_items(result: Json) -> Json:
-    return {key: item["value"] for key, item in result["form"].items() if item["source"]}
+def _measured_items(result: Json) -> Json:
+    items = result["form"].items()
+    return {key: item["measured"] for key, item in items if item["measured"] is not None}
 
 
 TASK = Task(
@@ -51,5 +52,6 @@ TASK = Task(
     measurer=_Measurer,
     table=table,
     focus_ras_mm=lambda result: result["lesion"]["center_ras_mm"],
-    accepted_form=_filled_items,
+    accepted_form=_measured_items,
+    has_estimate=lambda result: bool(result["models"] or result["stage"]["source"]),
 )

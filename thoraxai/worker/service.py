@@ -94,11 +94,13 @@ class Service(SiteJobs):
         """Measure segments on a shared scan. `given` has the fields of `tasks.Given`."""
         return self._measured(task, scan, segments, given)[1]
 
-    def keep(self, task: str, scan: Json, segments: list[Json], given: Json, model: Json) -> Json:
-        """Store a lesion model's own outline of a case, measured, as the case's prediction."""
+    def keep(
+        self, task: str, scan: Json, segments: list[Json], given: Json, model: Json, reader: str
+    ) -> Json:
+        """Store what a lesion model drew where a reader pointed, as a prediction of the case."""
         result, result_json = self._measured(task, scan, segments, given)
         result_json["models"].insert(0, model)
-        self._keep(scan["case"], result, result_json, model)
+        self._keep(scan["case"], result, result_json | {"pointed_by": reader}, model)
         return {}
 
     def overlay(self, task: str, scan: Json, segments: list[Json], given: Json, label: int) -> Json:
