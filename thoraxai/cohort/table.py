@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from thoraxai.cohort.agreement import outline_origin
@@ -49,24 +49,45 @@ def export_table(cohort: Cohort, path: Path | str, *, file_names: bool = False) 
     """Write the table as CSV, and return the number of rows."""
     rows = cohort_table(cohort, file_names=file_names)
     others = sorted({column for row in rows for column in row}.difference(FIXED_COLUMNS))
-    text = io.StringIO()
-    writer = csv.DictWriter(text, [*FIXED_COLUMNS, *others], lineterminator="\n")
-    writer.writerow({column: spreadsheet_safe(column) for column in writer.fieldnames})
-    writer.writerows(
-        {column: spreadsheet_safe(cell) for column, cell in row.items()} for row in rows
-    )
+    columns = [*FIXED_COLUMNS, *others]
     try:
-        # Excel needs the mark to read UTF-8.
-        write_text(Path(path), "\N{BYTE ORDER MARK}" + text.getvalue())
+        write_csv(Path(path), [columns, *(map(row.get, columns) for row in rows)], mark=True)
     except OSError as error:
         raise RefusalError(f"{path} cannot be written: {error.strerror}.") from error
     return len(rows)
 
 
+def _plain_number(number: float) -> object:
+    return int(number) if number.is_integer() else number
+
+
+def write_csv(
+    path: Path,
+    rows: Iterable[Iterable[object]],
+    *,
+    number: Callable[[float], object] = _plain_number,
+    mark: bool = False,
+) -> None:
+    """Write a table that is safe to open in a spreadsheet.
+
+    Args:
+        path: The file to replace.
+        rows: The header first.
+        number: How a float is written.
+        mark: Whether even pure ASCII gets a byte order mark. Excel needs one to read UTF-8, and
+            some other readers trip over it.
+    """
+    table = io.StringIO()
+    csv.writer(table, lineterminator="\n").writerows(
+        [number(cell) if isinstance(cell, float) else spreadsheet_safe(cell) for cell in row]
+        for row in rows
+    )
+    text = table.getvalue()
+    write_text(path, "\N{BYTE ORDER MARK}" * (mark or not text.isascii()) + text)
+
+
 def spreadsheet_safe(cell: object) -> object:
     """A cell that no spreadsheet takes for a formula, even one that splits at semicolons."""
-    if isinstance(cell, float) and cell.is_integer():
-        return int(cell)
     if not isinstance(cell, str):
         return cell
     parts = " ".join(cell.split()).split(";")

@@ -6,12 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
-from thoraxai import RESEARCH_NOTICE, __version__
 from thoraxai.files import write_text
 from thoraxai.imaging.mask_files import write_label_image, write_segmentation
 from thoraxai.imaging.segments import Segmentation
+from thoraxai.reporting.pages import render_page
 from thoraxai.reporting.pictures import Picture
 
 FILE_NAMES = ("labels.nii.gz", "segments.seg.nrrd", "report.html", "result.json")
@@ -46,14 +44,7 @@ def write_case_folder(
     """Write the files. `result.json` comes last, so it marks a folder that is complete."""
     labels_path, segments_path, report_path, result_path = (folder / name for name in FILE_NAMES)
     labels = final.to_label_image()
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("thoraxai.reporting"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    page = pages.get_template("report.html").render(
-        report=report, result=result_json, notice=RESEARCH_NOTICE, version=__version__
-    )
+    page = render_page("report.html", report=report, result=result_json)
     result_path.unlink(missing_ok=True)
     write_label_image(labels_path, labels)
     write_segmentation(segments_path, all_segments)

@@ -1,17 +1,14 @@
 """An analysis as one self-contained page and three CSV files."""
 
-import csv
-import io
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-import jinja2
 from matplotlib.figure import Figure
 
-from thoraxai import RESEARCH_NOTICE, __version__
-from thoraxai.cohort.table import spreadsheet_safe
+from thoraxai.cohort.table import write_csv
 from thoraxai.files import write_text
-from thoraxai.reporting.comparison_page import COLOURS, _url
+from thoraxai.reporting.comparison_page import COLOURS
+from thoraxai.reporting.pages import figure_url, render_page
 from thoraxai.statistics import tables
 from thoraxai.statistics.analysis import FOLDS, Analysis, Roc
 from thoraxai.statistics.univariate import ALPHA
@@ -44,28 +41,17 @@ def write_analysis(folder: Path, analysis: Analysis) -> None:
 
 
 def _write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(
-        [f"{cell:.6g}" if isinstance(cell, float) else spreadsheet_safe(cell) for cell in row]
-        for row in (header, *rows)
-    )
-    write_text(path, "\N{BYTE ORDER MARK}" + text.getvalue())  # Excel needs it to read UTF-8.
+    write_csv(path, [header, *rows], number="{:.6g}".format, mark=True)
 
 
 def _page(analysis: Analysis) -> str:
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("thoraxai.reporting"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    return pages.get_template("statistics.html").render(
+    return render_page(
+        "statistics.html",
         analysis=analysis,
         tables=tables,
         alpha=ALPHA,
         folds=FOLDS,
-        roc_url=_url(_roc_figure(analysis.curves)) if analysis.curves else None,
-        notice=RESEARCH_NOTICE,
-        version=__version__,
+        roc_url=figure_url(_roc_figure(analysis.curves)) if analysis.curves else None,
     )
 
 

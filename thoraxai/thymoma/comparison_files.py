@@ -1,13 +1,10 @@
 """A comparison as files."""
 
-import csv
-import io
 import json
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from thoraxai.cohort.table import spreadsheet_safe
+from thoraxai.cohort.table import write_csv
 from thoraxai.files import write_text
 from thoraxai.learning.claims import Truth
 from thoraxai.learning.library import SUFFIX
@@ -33,8 +30,8 @@ def write_comparison(folder: Path, comparison: Comparison) -> dict[str, Any]:
     for model in comparison.models.values():
         write_model(folder / f"{model.card.name}{SUFFIX}", model)
     write_text(folder / "comparison.html", page)
-    _write_csv(folder / "means.csv", means_table(summary))
-    _write_csv(folder / "scores.csv", _scores_table(comparison))
+    write_csv(folder / "means.csv", means_table(summary))
+    write_csv(folder / "scores.csv", _scores_table(comparison))
     write_text(folder / "comparison.json", json.dumps(summary, indent=1, allow_nan=False) + "\n")
     return summary
 
@@ -56,9 +53,3 @@ def _scores_table(comparison: Comparison) -> list[tuple[object, ...]]:
         (one.case, one.patient, one.label, fold + 1, round(one.diameter_mm, 1), *both)
         for one, fold, *both in zip(comparison.dataset.examples, folds, *scores, strict=True)
     ]
-
-
-def _write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(spreadsheet_safe, row) for row in rows)
-    write_text(path, text.getvalue())
