@@ -10,7 +10,8 @@ from typer.testing import CliRunner
 
 from thoraxai import RefusalError, StageModel
 from thoraxai.cli import app
-from thoraxai.learning.library import find_model
+from thoraxai.cohort.vocabulary import Diagnosis
+from thoraxai.learning.library import active_model, find_model
 from thoraxai.learning.model_file import read_model, write_model
 from thoraxai.training.adapters.base import calibrating_weights, with_scaled_head
 from thoraxai.training.adapters.thymoma import Stage
@@ -136,6 +137,18 @@ def test_models_are_compared_on_an_outside_cohort_and_the_card_is_told(trained, 
     assert outside["patients"] == 12
     assert outside["mean"] > 0.9
     assert find_model("nodule-lidc").read_bytes() == bundled
+
+
+def test_a_model_that_fails_on_an_outside_cohort_stops_being_active(trained, site, tmp_path):
+    labels = [Diagnosis(("benign", "malignant")[row // 2 % 2]) for row in range(12)]
+    cases = [replace(case, diagnosis=one) for case, one in zip(trained.others, labels, strict=True)]
+    cohort = cohort_of(tmp_path / "cohort", cases)
+    assert active_model("nodule") == "ours"
+    said = run("evaluate", "nodule", cohort.folder, "--model", "ours", "--out", tmp_path)
+    assert "no longer the active model" in said
+    assert active_model("nodule") == "nodule-lidc"
+    with pytest.raises(RefusalError, match="chance"):
+        run("models", "use", "ours")
 
 
 @pytest.mark.parametrize("shared", ["scan", "patient", "public patient"])

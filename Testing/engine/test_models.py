@@ -96,6 +96,38 @@ def test_a_model_is_shared_as_one_file_chosen_and_given_up(tmp_path):
     assert "pleura-cascade: pleura, bundled (active)" in models()
 
 
+@pytest.mark.parametrize(
+    ("name", "option"), [("mpe-demo", "--mpe-model"), ("lesion-outliner", "--outliner")]
+)
+def test_importing_names_the_option_that_takes_the_model(tmp_path, name, option):
+    models("export", name, "--out", tmp_path / "ours.safetensors")
+    assert f"{option} ours" in models("add", tmp_path / "ours.safetensors")
+
+
+def test_packing_drops_the_figures_and_no_file_that_differs_is_replaced(tmp_path):
+    folder, packed = tmp_path / "folder", tmp_path / "packed.safetensors"
+    models("export", "thymoma-demo", "--out", folder)
+    for _ in range(2):
+        assert "left out" in models("pack", folder, "--out", packed)
+    card = read_model(packed).card
+    assert (card.metrics, card.metrics_method) == ({}, "Not measured.")
+
+    catalogue.install("ours", read_model(BUNDLED))
+    kept = {path: path.read_bytes() for path in (*folder.iterdir(), packed, find_model("ours"))}
+    for words in (
+        ("pack", folder, "--out", find_model("ours")),
+        ("export", "thymoma-demo-box", "--out", folder),
+        ("export", "thymoma-demo-box", "--out", packed),
+    ):
+        with pytest.raises(RefusalError, match="not replaced"):
+            models(*words)
+    assert all(path.read_bytes() == content for path, content in kept.items())
+
+    (folder / "other.safetensors").write_text("xx")
+    with pytest.raises(RefusalError, match="is damaged"):
+        models("pack", folder, "--out", tmp_path / "new.safetensors")
+
+
 def test_importing_says_that_torchscript_is_code_and_does_not_run_it(tmp_path):
     tensors = tensors_from_archives({"coarse": b"would fail", "fine": b"if it were loaded"})
     write_model(tmp_path / "theirs.model", replace(read_model(BUNDLED), tensors=tensors))
@@ -125,7 +157,9 @@ def test_importing_a_wrong_task_is_refused(tmp_path, site_models, task, wanted, 
         ("pathology", {"auc": estimate(0.7, 0.5)}, "not shown to beat chance"),
         ("pathology", {}, "has not been measured"),
         ("pathology", {"auc": estimate(0.8, 0.7), "outside_auc": estimate(0.5, 0.4, 99)}, "chance"),
-        ("pathology", {"auc": estimate(0.8, 0.7), "outside_auc": estimate(0.8, 0.4, 10)}, None),
+        ("pathology", {"auc": estimate(0.8, 0.7), "outside_auc": estimate(0.8, 0.4, 10)}, "chance"),
+        ("pathology", {"auc": estimate(0.6, 0.4), "outside_auc": estimate(0.7, 0.6, 99)}, None),
+        ("pathology", {"auc": {"mean": 0.9}}, "has not been measured"),
         ("phantom", {"auc": estimate(0.9, 0.8)}, "demonstration"),
         ("stand-in", {"auc": estimate(0.9, 0.8)}, "stand-in"),
     ],

@@ -66,6 +66,15 @@ def test_the_sites_active_network_is_used_unless_it_is_declined(files, tmp_path)
         assert mpe_in(tmp_path)["source"] == source
 
 
+def test_an_active_network_that_refuses_the_scan_leaves_the_score(files, tmp_path):
+    set_active_model("mpe", "mpe-demo")
+    options = f"{SCORED} --prevalence 0.3"
+    CliRunner().invoke(app, arguments(files, tmp_path, options, "other.nii.gz"))
+    result = json.loads((tmp_path / "result.json").read_text())
+    assert result["mpe"]["source"] == "ct_score"
+    assert "mpe-demo, was not used" in result["warnings"][-1]
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [

@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 from builders.labelled_cohorts import cohort_of, labelled_case, nodule_cases, unmarked_nodule
 from scipy import ndimage
+from typer.testing import CliRunner
 
 import thoraxai
 from thoraxai import RefusalError
+from thoraxai.cli import app
 from thoraxai.cohort.reader import Reader
 from thoraxai.cohort.readings import Call, Reading, RoiBox, Status
 from thoraxai.imaging.segments import Segment, Segmentation
@@ -63,12 +65,22 @@ def test_radiomics_learns_a_clinical_column_and_then_needs_it(tmp_path):
     assert model.clinical_columns == {"cea": []}
     remembered = {}
     low, high, blank = (
-        thoraxai.measure_nodules(ct, outline, model, None, remembered, values).nodules[0]
+        thoraxai.measure_nodules(
+            ct, outline, model, remembered=remembered, clinical=values
+        ).nodules[0]
         for values in ({"cea": 5}, {"cea": 110}, {})
     )
     assert low.malignancy.probability < 0.5 < high.malignancy.probability
     assert blank.malignancy is None
     assert "'cea'" in blank.withheld
+
+    case = labelled_case(tmp_path, "new", ct, outline)
+    command = list(map(str, ("nodule", case.image, "--out", tmp_path, "--clinical")))
+    for where in (["--mask", str(case.mask)], ["--point", "0", "0", "0"]):
+        CliRunner().invoke(app, [*command, "cea=110", *where], catch_exceptions=False)
+        (written,) = json.loads((tmp_path / "result.json").read_text())["nodules"]
+        assert written["malignancy"]["probability"] > 0.5
+    assert "It takes: cea" in str(CliRunner().invoke(app, [*command, "cae=1", *where]).exception)
 
 
 def test_fgp_net_is_fine_tuned_and_named_for_pathology(tmp_path, monkeypatch):
@@ -112,12 +124,13 @@ def test_the_lesion_model_learns_a_wider_outline_from_the_finished_readings(tmp_
     outlines = figures(answer)["outlines"]
     assert outlines["dice_gains"]["lesion-outliner"]["mean"] > 0.02
     assert len(outlines["worst"]) == 4 == Path(answer["report"]).read_text().count("image/png")
-    assert active_model("lesion") == answer["name"]
+    assert active_model("lesion") == "lesion-outliner"
+    assert all(part in answer["lines"][-1] for part in ("share one", "models use site-lesion-1"))
 
     ct, _ = widened(100)
     ours, bundled = (
         thoraxai.analyse_nodules(ct, [(0, 0, 0)], thoraxai.LesionModel(name)).nodules[0]
-        for name in (None, "lesion-outliner")
+        for name in (answer["name"], None)
     )
     assert ours.segment.voxel_count > 1.05 * bundled.segment.voxel_count
 
@@ -156,6 +169,10 @@ def test_the_lesion_model_is_fine_tuned_on_thymomas(tmp_path, thymomas):
     assert figures(answer)["outlines"]["models"]["fine-tuned here"]["dice"]["mean"] > 0.5
     assert not answer["is_active"]
     assert "demonstration" in answer["lines"][-1]
+    model, click = thoraxai.LesionModel(answer["name"]), [(0, 0, 0)]
+    assert thoraxai.analyse_nodules(nodule_in_lung(0)[0], click, model).nodules
+    with pytest.raises(RefusalError, match="demonstration"):
+        thoraxai.analyse_nodules(unmarked_nodule(0)[0], click, model)
 
 
 @pytest.fixture(scope="module")
@@ -178,8 +195,12 @@ def test_the_mpe_network_is_combined_with_a_clinical_column(tmp_path, monkeypatc
     )
     monkeypatch.setattr(mpe, "CPU_SETTINGS", tiny)
     cohort = cohort_of(tmp_path, effusions, "pleura")
+    reading = Reading(Status.DONE, form={"contrast": "enhanced"})
+    first = mpe_phantom(malignant=0, right_depth_mm=30, spacing_mm=(10, 5, 5), seed=0)
+    Reader(cohort, "AB").save("e0", reading, first.outline)
     answer = train_from_cohort("mpe", cohort.folder, steps=2, folds=2, clinical=["cea"])
     model = thoraxai.MpeModel(answer["name"])
+    assert model.phases == ["enhanced"]
     assert {"auc", "volume_auc"} < set(model.card.metrics)
     assert model.card.metrics["combined_auc"]["mean"] > 0.9
     phantom = mpe_phantom(spacing_mm=(10, 5, 5), seed=99)
@@ -192,7 +213,7 @@ def test_the_mpe_network_is_combined_with_a_clinical_column(tmp_path, monkeypatc
     assert low.source == "demonstration_and_clinical"
 
 
-def test_the_cascade_is_fine_tuned_and_a_dry_chest_counts(tmp_path, effusions, phantom):
+def test_the_cascade_is_fine_tuned_and_a_dry_chest_counts(tmp_path, effusions):
     dry = mpe_phantom(right_depth_mm=0, left_depth_mm=0, spacing_mm=(10, 5, 5))
     cases = [*effusions[:4], labelled_case(tmp_path, "dry", dry.ct, dry.outline, mask=None)]
     cohort = cohort_of(tmp_path / "cohort", cases, "pleura")
@@ -206,6 +227,9 @@ def test_the_cascade_is_fine_tuned_and_a_dry_chest_counts(tmp_path, effusions, p
     ]
     model = thoraxai.PleuraModel(answer["name"])
     assert "non-commercial" in model.card.licence
+    phantom = mpe_phantom(spacing_mm=(5, 2, 2), seed=99)
+    with pytest.raises(RefusalError, match="demonstration"):
+        thoraxai.analyse_pleura(phantom.ct.with_voxels(phantom.ct.voxels + 1), model)
     true_ml = phantom.right_fluid.sum() * phantom.ct.grid.voxel_ml
     found_ml = thoraxai.analyse_pleura(phantom.ct, model).right.volume_ml
     assert found_ml == pytest.approx(true_ml, rel=0.3)

@@ -183,7 +183,8 @@ def test_nothing_leaks_into_a_fold_or_a_card_and_only_changes_are_redone(tmp_pat
     cases[7].image.touch()
     second = train_from_cohort("radiomics", cohort.folder, folds=2)
     assert read[22:] == ["smith2", "smith5"]
-    assert active_model("nodule") == second["name"] != first["name"]
+    assert active_model("nodule") == first["name"] != second["name"]
+    assert f"thoraxai models use {second['name']}" in second["lines"][-1]
     assert find_model(first["name"]).read_bytes() == stored
     with pytest.raises(RefusalError, match="both sides of the split"):
         train_from_cohort("nodule", cohort.folder, start=first["name"])

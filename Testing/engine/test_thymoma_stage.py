@@ -107,6 +107,13 @@ def test_no_lesion_gets_no_stage_but_a_box_alone_does(mass):
     assert (result["stage"]["source"], result["lesion"]["long_mm"]) == ("enhancement", None)
 
 
+def test_a_box_model_gives_no_stage_where_the_outline_is_empty(mass):
+    options = {"box": mass.box, "form": TYPED, "model": StageModel(DEMONSTRATION_BOX_MODEL)}
+    result = analyse_thymoma(mass.ct, Segmentation(mass.ct.grid, ()), **options)
+    assert (result.estimates, result.withheld) == ((), "No lesion is outlined.")
+    assert len(analyse_thymoma(mass.ct, None, **options).estimates) == 2
+
+
 def test_an_absolute_value_and_an_effusion_are_warned_of(mass):
     first, second = run(mass, form=replace(CONFIRMED, enhancement_hu=140, effusion=True))[
         "warnings"
@@ -185,6 +192,21 @@ def test_a_sites_model_speaks_with_its_auc_and_its_limits(mass, low, mean, verdi
     assert result["stage"]["estimates"]["network"]["basis"].startswith(verdict)
     assert f"AUC {mean:.2f}" in result["summary"]
     assert "2 mm apart" in result["warnings"][0]
+
+
+def test_the_outside_figure_leads_and_an_incomplete_one_is_none(mass):
+    def estimate(**metrics):
+        model = relabelled("pathology", metrics=metrics)
+        return run(unmarked(mass), form=CONFIRMED, model=model)["stage"]["estimates"]["network"]
+
+    failed = estimate(
+        auc={"mean": 0.85, "low": 0.75, "high": 0.93, "patients": 100},
+        outside_auc={"mean": 0.4, "low": 0.28, "high": 0.52, "patients": 90},
+    )
+    assert failed["auc"] == 0.4
+    assert failed["basis"].startswith("Not shown to beat chance: AUC 0.40")
+    assert "on an outside cohort; AUC 0.85" in failed["basis"]
+    assert estimate(auc={"mean": 0.9})["basis"] == "Its accuracy is not known."
 
 
 def test_a_model_refuses_the_other_kind_of_roi(mass, demonstration):

@@ -1,14 +1,14 @@
 """`thoraxai models`: list, read, choose, install, export and pack models."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from thoraxai.errors import RefusalError
-from thoraxai.files import replacing, write_text
+from thoraxai.files import replacing
 from thoraxai.learning.library import (
     BUNDLED_FOLDER,
     KINDS,
@@ -96,9 +96,11 @@ def export(
     ],
 ) -> None:
     """Write a model as one file, or its networks as TorchScript files beside its card."""
-    from thoraxai.training.catalogue import export_model
+    from thoraxai.learning.model_file import read_model
+    from thoraxai.training.catalogue import export_model, refuse_replacing
 
     if out.suffix == SUFFIX:
+        refuse_replacing(out, read_model(find_model(name)))
         export_model(name, out)
     else:
         _export_folder(name, out)
@@ -109,7 +111,7 @@ def _export_folder(name: str, out: Path) -> None:
     from safetensors.numpy import save
 
     from thoraxai.learning.model_file import read_model
-    from thoraxai.training.catalogue import check_model
+    from thoraxai.training.catalogue import check_model, refuse_replacing
 
     model = read_model(find_model(name))
     archives = check_model(model, run=False).runtime.archives()
@@ -118,28 +120,42 @@ def _export_folder(name: str, out: Path) -> None:
         key: one for key, one in model.tensors.items() if key.split("/")[0] not in archives
     }:
         files[OTHER_TENSORS] = save(rest)
+    files["card.json"] = (json.dumps(asdict(model.card), indent=2) + "\n").encode()
+    for file_name, content in files.items():
+        refuse_replacing(out / file_name, content)
     for file_name, content in files.items():
         with replacing(out / file_name) as scratch:
             scratch.write_bytes(content)
-    write_text(out / "card.json", json.dumps(asdict(model.card), indent=2) + "\n")
 
 
 @app.command()
 def pack(folder: Path, out: Annotated[Path, typer.Option(metavar="FILE")]) -> None:
     """Make a model file of your own TorchScript networks, laid out as `export` writes them."""
+    from safetensors import SafetensorError
     from safetensors.numpy import load_file
 
     from thoraxai.learning.model_file import Model, ModelCard, write_model
     from thoraxai.learning.runtime import tensors_from_archives
-    from thoraxai.training.catalogue import check_model
+    from thoraxai.training.catalogue import check_model, refuse_replacing
 
     try:
         card = ModelCard(**json.loads((folder / "card.json").read_bytes()))
     except (TypeError, ValueError) as error:
         raise RefusalError(f"card.json is not a model card: {error}") from error
     archives = {path.stem: path.read_bytes() for path in sorted(folder.glob("*.pt"))}
-    rest = load_file(folder / OTHER_TENSORS) if (folder / OTHER_TENSORS).exists() else {}
-    model = Model(card, tensors_from_archives(archives) | rest)
+    try:
+        rest = load_file(folder / OTHER_TENSORS) if (folder / OTHER_TENSORS).exists() else {}
+    except (SafetensorError, TypeError) as error:
+        raise RefusalError(f"{OTHER_TENSORS} is damaged. Export the model again.") from error
+    # The figures may be those of the networks that were exported, and would let these be active.
+    unmeasured = replace(card, metrics={}, metrics_method=ModelCard.metrics_method)
+    model = Model(unmeasured, tensors_from_archives(archives) | rest)
+    refuse_replacing(out, model)
     check_model(model, run=True)
     write_model(out, model)
     typer.echo(f"Wrote {out}")
+    if card.metrics:
+        typer.echo(
+            "The figures in card.json were left out. Add the model, and measure it with "
+            "`thoraxai evaluate --model`."
+        )

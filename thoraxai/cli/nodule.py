@@ -9,11 +9,10 @@ import typer
 from typer.core import TyperCommand
 
 import thoraxai
-from thoraxai.cli.options import Ct, Device, ModelName, OutFolder, Outliner, Series
-from thoraxai.cli.runs import print_result, start_run
+from thoraxai.cli.options import Clinical, Ct, Device, ModelName, OutFolder, Outliner, Series
+from thoraxai.cli.runs import check_clinical, parse_pairs, print_result, start_run, with_estimator
 from thoraxai.errors import RefusalError
 from thoraxai.lesion.settings import BUNDLED_MODEL as BUNDLED_OUTLINER
-from thoraxai.nodule.settings import BUNDLED_MODEL
 
 COORDINATES = {"--point": 3, "--box": 6}
 
@@ -48,10 +47,12 @@ def nodule(
     model: ModelName = None,
     outliner: Outliner = None,
     device: Device = "auto",
+    clinical: Clinical = None,
 ) -> None:
     """Outline, measure and score lung nodules."""
     from thoraxai.lesion.outlining import check_prompt
-    from thoraxai.nodule.result import details
+    from thoraxai.nodule.pipeline import analyse_nodules, measure_nodules
+    from thoraxai.nodule.result import NoduleResult, details
 
     prompts = [thoraxai.Prompt.click(_numbers("--point", text)) for text in point or ()]
     prompts += [thoraxai.Prompt.box(_numbers("--box", text)) for text in box or ()]
@@ -60,18 +61,24 @@ def nodule(
             "Say where the nodules are, with --point or --box, or else with --mask. "
             "This release does not search the lungs."
         )
+    values = parse_pairs("--clinical", clinical or [])
     scan = start_run(ct, series, out, mask)
     for prompt in prompts:
         check_prompt(prompt, scan.volume.grid)
     outline = thoraxai.read_segmentation(mask, scan.volume.grid) if mask else None
-    scorer = thoraxai.NoduleModel(model, device)
-    scorer.warm_up()
-    if outline:
-        result = thoraxai.measure_nodules(scan.volume, outline, scorer)
-    else:
+
+    def analyse(name: str | None) -> NoduleResult:
+        scorer = thoraxai.NoduleModel(name, device) if name else None
+        check_clinical(values, scorer.settings.clinical_columns if scorer else (), "--model")
+        if scorer:
+            scorer.warm_up()
+        if outline:
+            return measure_nodules(scan.volume, outline, scorer, clinical=values)
         lesion_model = thoraxai.LesionModel(outliner, device)
         lesion_model.warm_up()
-        result = thoraxai.analyse_nodules(scan.volume, prompts, lesion_model, scorer)
+        return analyse_nodules(scan.volume, prompts, lesion_model, scorer, values)
+
+    result = with_estimator("nodule", model, analyse, needed=bool(values))
     written = thoraxai.write_nodule_result(out, scan, result)
     notes = {one["malignancy"]["label_meaning"] for one in written["nodules"]} - {None}
     print_result(written, [row for one in written["nodules"] for row in details(one)], out, *notes)
@@ -92,6 +99,7 @@ def demo_nodule(out: Path) -> None:
     """Click each nodule of a generated chest."""
     from thoraxai.imaging.mask_files import write_label_image
     from thoraxai.nodule.phantom import BALLS, nodule_phantom
+    from thoraxai.nodule.settings import BUNDLED_MODEL
 
     scan_path = out / "nodule-phantom.nii.gz"
     write_label_image(scan_path, nodule_phantom()[0])

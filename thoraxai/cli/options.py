@@ -20,4 +20,8 @@ Outliner = Annotated[
     str | None,
     typer.Option(metavar="NAME", help="The lesion model that outlines; by default the active one."),
 ]
+Clinical = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=VALUE", help="For a model with clinical columns. Repeatable."),
+]
 Device = Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, cuda or mps.")]

@@ -7,11 +7,11 @@ from typing import Annotated
 import typer
 
 import thoraxai
-from thoraxai.cli.options import Ct, Device, OutFolder, Series
-from thoraxai.cli.runs import print_result, start_run
+from thoraxai.cli.options import Clinical, Ct, Device, OutFolder, Series
+from thoraxai.cli.runs import check_clinical, parse_pairs, print_result, start_run, with_estimator
 from thoraxai.errors import RefusalError
 from thoraxai.learning.forms import Item
-from thoraxai.learning.library import NO_MODEL, active_model
+from thoraxai.learning.library import NO_MODEL
 from thoraxai.pleura.malignancy.form import CONTRAST, FINDINGS, SIGNS, MpeForm
 from thoraxai.pleura.malignancy.prevalence import (
     parse_prevalence,
@@ -73,18 +73,15 @@ def pleura(
             help=f"An MPE network, by name or file, or {NO_MODEL}; else the active one.",
         ),
     ] = None,
-    clinical: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME=VALUE", help="A value for that network. Repeat it for each."),
-    ] = None,
+    clinical: Clinical = None,
 ) -> None:
     """Outline and measure pleural effusion, and estimate whether it is malignant."""
     from thoraxai.pleura.malignancy.finding import mpe_rows
-    from thoraxai.pleura.result import table
+    from thoraxai.pleura.result import PleuraResult, table
 
     answers = _answers("--porcel", porcel, FINDINGS) | _answers("--leung", leung, SIGNS)
     form = MpeForm.from_json({CONTRAST.key: contrast, **answers})
-    values = _pairs("--clinical", clinical or [])
+    values = parse_pairs("--clinical", clinical or [])
     if prevalence is not None:
         share: float | None = parse_prevalence(prevalence)
     elif save_prevalence:
@@ -93,25 +90,26 @@ def pleura(
         share = site_prevalence() if porcel else None
 
     scan = start_run(ct, series, out, mask)
-    mpe_model = mpe_model or active_model(TASK)
-    network = None if mpe_model == NO_MODEL else thoraxai.MpeModel(mpe_model, device)
-    used = network.clinical.columns if network and network.clinical else {}
-    if unused := [name for name in values if name not in used]:
-        takes = f"It takes: {', '.join(used)}." if used else "Give an --mpe-model that has it."
-        raise RefusalError(f"No MPE network here uses the clinical value '{unused[0]}'. {takes}")
-    if network:
-        network.admit(scan.volume)
-        network.warm_up()
     if mask:
         outline = thoraxai.read_segmentation(mask, scan.volume.grid)
-        result = thoraxai.measure_pleura(scan.volume, outline)
+        fluid = thoraxai.measure_pleura(scan.volume, outline)
     else:
         cascade = thoraxai.PleuraModel(model, device)
         cascade.warm_up()
-        result = thoraxai.analyse_pleura(scan.volume, cascade)
-    result = thoraxai.with_mpe(
-        scan.volume, result, form=form, prevalence=share, model=network, clinical=values
-    )
+        fluid = thoraxai.analyse_pleura(scan.volume, cascade)
+
+    def estimate(name: str | None) -> PleuraResult:
+        network = thoraxai.MpeModel(name, device) if name else None
+        check_clinical(values, network.clinical_columns if network else (), "--mpe-model")
+        if network:
+            network.admit(scan.volume)
+            network.warm_up()
+        result: PleuraResult = thoraxai.with_mpe(
+            scan.volume, fluid, form=form, prevalence=share, model=network, clinical=values
+        )
+        return result
+
+    result = with_estimator(TASK, mpe_model, estimate, needed=bool(values))
     written = thoraxai.write_pleura_result(out, scan, result)
 
     has_fluid = result.right.volume_ml or result.left.volume_ml
@@ -123,21 +121,10 @@ def pleura(
     print_result(written, table(written) if has_fluid else [], out, *notes)
 
 
-def _pairs(option: str, entries: Sequence[str]) -> dict[str, str]:
-    pairs: dict[str, str] = {}
-    for entry in entries:
-        name, equals, value = (part.strip() for part in entry.partition("="))
-        if not (name and equals):
-            raise RefusalError(f"{option} takes NAME=VALUE, and not '{entry}'.")
-        if pairs.setdefault(name, value) != value:
-            raise RefusalError(f"{option} has two values for {name}.")
-    return pairs
-
-
 def _answers(option: str, given: list[str] | None, items: Sequence[Item]) -> dict[str, bool | None]:
     """What is not named stays blank, unless the reader answers for the rest."""
     entries = [one for text in given or [] for one in text.lower().replace("-", "_").split(",")]
-    words, keys = _pairs(option, entries), [item.key for item in items]
+    words, keys = parse_pairs(option, entries), [item.key for item in items]
     for name, word in words.items():
         if name not in (*keys, REST):
             raise RefusalError(f"{option} has no item '{name}'. Use {_names(items)}.")

@@ -1,16 +1,23 @@
 """How the command of every task starts and ends."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import typer
 
 import thoraxai
 from thoraxai.errors import RefusalError
+from thoraxai.learning.library import NO_MODEL, active_model
 
 if TYPE_CHECKING:
     from thoraxai.imaging.reading import Scan
+    from thoraxai.nodule.result import NoduleResult
+    from thoraxai.pleura.result import PleuraResult
+    from thoraxai.thymoma.result import ThymomaResult
+
+Result = TypeVar("Result", "NoduleResult", "PleuraResult", "ThymomaResult")
 
 
 def start_run(ct: Path, series: str | None, out: Path, *other_inputs: Path | None) -> "Scan":
@@ -26,6 +33,48 @@ def start_run(ct: Path, series: str | None, out: Path, *other_inputs: Path | Non
     scan: Scan = thoraxai.read_scan(ct, series=series)
     check_ct(scan.volume)
     return scan
+
+
+def parse_pairs(option: str, entries: Sequence[str]) -> dict[str, str]:
+    """The `NAME=VALUE` entries of an option."""
+    pairs: dict[str, str] = {}
+    for entry in entries:
+        name, equals, value = (part.strip() for part in entry.partition("="))
+        if not (name and equals):
+            raise RefusalError(f"{option} takes NAME=VALUE, and not '{entry}'.")
+        if pairs.setdefault(name, value) != value:
+            raise RefusalError(f"{option} has two values for {name}.")
+    return pairs
+
+
+def check_clinical(given: Collection[str], columns: Collection[str], option: str) -> None:
+    """Refuse a value that the model would ignore, such as one under a misspelt name."""
+    if unused := [name for name in given if name not in columns]:
+        takes = f"It takes: {', '.join(columns)}." if columns else f"Name one with {option}."
+        raise RefusalError(f"No model here uses the clinical value '{unused[0]}'. {takes}")
+
+
+def with_estimator(
+    kind: str, named: str | None, run: Callable[[str | None], Result], *, needed: bool = False
+) -> Result:
+    """`run` with the named model, or else the active one. It is given None for no model.
+
+    A model that is merely active must not cost the measurements, so unless it is `needed`, its
+    refusal becomes a warning. One that has another cause comes again without the model.
+    """
+    name = named or active_model(kind)
+    if name == NO_MODEL:
+        return run(None)
+    try:
+        return run(name)
+    except RefusalError as refusal:
+        if named or needed:
+            raise
+        result: Result = run(None)
+        return replace(
+            result,
+            warnings=(*result.warnings, f"The active model, {name}, was not used. {refusal}"),
+        )
 
 
 def print_result(

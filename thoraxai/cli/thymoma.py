@@ -8,9 +8,8 @@ import typer
 
 import thoraxai
 from thoraxai.cli.options import Ct, Device, OutFolder, Outliner, Series
-from thoraxai.cli.runs import print_result, start_run
+from thoraxai.cli.runs import print_result, start_run, with_estimator
 from thoraxai.errors import RefusalError
-from thoraxai.learning.library import NO_MODEL, active_model
 from thoraxai.lesion.settings import BUNDLED_MODEL as BUNDLED_OUTLINER
 from thoraxai.thymoma.form import BLANK, CONFIRMED, ReadingForm
 from thoraxai.thymoma.settings import DEMONSTRATION_MODEL
@@ -66,7 +65,8 @@ def thymoma(
     from thoraxai.lesion.outlining import check_prompt, outline_lesion
     from thoraxai.lesion.prompts import Prompt
     from thoraxai.thymoma.labels import THYMOMA
-    from thoraxai.thymoma.result import table
+    from thoraxai.thymoma.pipeline import analyse_thymoma
+    from thoraxai.thymoma.result import ThymomaResult, table
 
     if (box is None) == (mask is None):
         raise RefusalError("Give either --box R0 A0 S0 R1 A1 S1 or --mask FILE.")
@@ -92,19 +92,22 @@ def thymoma(
         outline, outlined_by = Segmentation(scan.volume.grid, (segment,)), lesion_model.identity
     else:
         outline = thoraxai.read_segmentation(mask, scan.volume.grid)
-    model = model or active_model("thymoma")
-    network = None if model == NO_MODEL else thoraxai.StageModel(model, device)
-    if network and confirm:
-        network.warm_up()
-    result = thoraxai.analyse_thymoma(
-        scan.volume,
-        outline,
-        box=prompt,
-        form=form,
-        unenhanced=plain,
-        model=network,
-        outlined_by=outlined_by,
-    )
+
+    def analyse(name: str | None) -> ThymomaResult:
+        network = thoraxai.StageModel(name, device) if name else None
+        if network and confirm:
+            network.warm_up()
+        return analyse_thymoma(
+            scan.volume,
+            outline,
+            box=prompt,
+            form=form,
+            unenhanced=plain,
+            model=network,
+            outlined_by=outlined_by,
+        )
+
+    result = with_estimator("thymoma", model, analyse)
     if box:
         warnings = dict.fromkeys((*result.warnings, *lesion_model.cautions(scan.volume)))
         result = replace(result, warnings=tuple(warnings))

@@ -20,16 +20,18 @@ class Kind:
     Attributes:
         class_name: What loads them, in `thoraxai`.
         default: The one that is used until the site chooses another.
+        option: What names one for a run on the command line.
     """
 
     class_name: str
     default: str = NO_MODEL
+    option: str = "--model"
 
 
 KINDS = {
     "pleura": Kind("PleuraModel", "pleura-cascade"),
-    "mpe": Kind("MpeModel"),
-    "lesion": Kind("LesionModel", "lesion-outliner"),
+    "mpe": Kind("MpeModel", option="--mpe-model"),
+    "lesion": Kind("LesionModel", "lesion-outliner", "--outliner"),
     "thymoma": Kind("StageModel"),
     "nodule": Kind("NoduleModel", "nodule-lidc"),
 }

@@ -10,8 +10,10 @@ from torch import nn
 from thoraxai.errors import RefusalError
 from thoraxai.imaging.validation import scan_digest
 from thoraxai.imaging.volume import Volume
+from thoraxai.learning.claims import Truth, truth_of
 from thoraxai.learning.library import NO_MODEL, active_model, find_model
 from thoraxai.learning.model_file import Model, read_model
+from thoraxai.learning.phantom_marks import is_any_phantom
 from thoraxai.learning.runtime import Runtime
 
 Builders = Mapping[str, Callable[[], nn.Module]]
@@ -51,12 +53,20 @@ class LoadedModel(ABC):
             "licence": self.card.licence,
             "label_meaning": self.card.label_meaning,
         }
+        self._is_demonstration = truth_of(self.card) is Truth.PHANTOM
         self.runtime = Runtime(model, self._set_up(model), device, half_precision=half_precision)
 
     @property
     def clinical_columns(self) -> dict[str, list[str]]:
         """The clinical values that it asks for, each with its categories; a number has none."""
         return {}
+
+    def check_scan(self, ct: Volume) -> None:
+        """A demonstration refuses all but phantoms. For any other model, no voxel is read."""
+        if self._is_demonstration and not is_any_phantom(ct):
+            raise RefusalError(
+                f"{self.card.name} is a demonstration, and runs only on ThoraxAI's own phantoms."
+            )
 
     def cautions(self, ct: Volume) -> list[str]:
         """What must stand beside any number that this model gives for a scan."""

@@ -35,11 +35,12 @@ def analyse_pleura(
         progress: Called before each stage.
 
     Raises:
-        RefusalError: If the volume cannot be a CT of a chest.
+        RefusalError: If the volume cannot be a CT of a chest, or the model may not read it.
     """
     started = time.perf_counter()
     report = progress or (lambda share, stage: None)
     report(0.0, "Preparing the scan")
+    model.check_scan(ct)
     ruler = make_ruler(ct, model.settings)
     report(0.15, "Outlining")
     coarse, fine = model.probabilities(ruler.chest.voxels)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from thoraxai.imaging.segments import Segment
 from thoraxai.imaging.volume import Array, Volume
-from thoraxai.imaging.watermark import Watermark
+from thoraxai.learning.phantom_marks import THYMOMA_MARK
 from thoraxai.lesion.prompts import Prompt
 from thoraxai.thymoma.labels import largest_part
 from thoraxai.thymoma.regions import grid_over, hu_on, share_on, voxels_under
@@ -20,7 +20,7 @@ DARKEST = 0.25
 """The bottom of the window. The empty cube is 0, so that the ROI's edge shows even against lung."""
 MARK_MARGIN_MM = 10
 """A small ROI alone has too few different values to show that it is a phantom's."""
-PHANTOM_MARK = Watermark("ThoraxAI phantom")
+PHANTOM_MARK = THYMOMA_MARK
 
 
 @dataclass(frozen=True, eq=False)

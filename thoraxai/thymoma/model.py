@@ -8,7 +8,7 @@ import torch
 from thoraxai.errors import RefusalError
 from thoraxai.imaging.segments import Segment
 from thoraxai.imaging.volume import Array, Volume
-from thoraxai.learning.claims import DEMONSTRATION_BASIS, Truth, accuracy_basis
+from thoraxai.learning.claims import DEMONSTRATION_BASIS, Truth, accuracy_basis, evidence
 from thoraxai.learning.devices import to_array, to_tensor
 from thoraxai.learning.loaded import Builders, LoadedModel
 from thoraxai.learning.model_file import Model
@@ -61,11 +61,11 @@ class StageModel(LoadedModel):
     def estimate(self, cutout: Cutout) -> StageEstimate:
         """The stage of an ROI from `admit`."""
         probability = float(self.scores(in_cube(cutout.values, self.settings.cube)[None])[0])
-        auc = self.card.metrics.get("auc")
         if self.settings.truth is Truth.PHANTOM:
             return StageEstimate(Source.DEMONSTRATION, probability, None, DEMONSTRATION_BASIS)
-        area = auc["mean"] if auc else None
-        return StageEstimate(Source.NETWORK, probability, area, accuracy_basis(auc))
+        metrics = self.card.metrics
+        area = next((auc["mean"] for auc in evidence(metrics, ["auc"]).values()), None)
+        return StageEstimate(Source.NETWORK, probability, area, accuracy_basis(metrics, "auc"))
 
     def scores(self, cubes: Array) -> Array:
         """The network's output from 0 to 1 for (batch, K, J, I), whatever its labels meant."""

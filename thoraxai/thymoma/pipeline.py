@@ -73,7 +73,7 @@ def analyse_thymoma(
     estimates = []
     withheld = stage.why_withheld(filled, lesion.tissue if lesion else None)
     # A box in which an outline found nothing holds no lesion; a box alone is the reader's word.
-    if not lesion and (outline or not box) and not cutout:
+    if not lesion and (outline or not box):
         withheld = NO_LESION
     if not withheld:
         if model and cutout:

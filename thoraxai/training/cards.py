@@ -1,15 +1,23 @@
 """What a site's model says of itself, and what a card's figures allow."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from thoraxai.learning.claims import Truth
+from thoraxai.learning.claims import (
+    CHANCE_AUC,
+    OUTSIDE_PREFIX,
+    Figures,
+    Truth,
+    best_evidence,
+    deciding_auc,
+    is_estimate,
+    truth_of,
+)
 from thoraxai.learning.library import KINDS
 from thoraxai.learning.model_file import ModelCard
 from thoraxai.training.plan import TRAININGS
 
 Metrics = dict[str, dict[str, float]]
 
-OUTSIDE_PREFIX = "outside_"
 GAIN_PREFIX = "dice_gain_over_"
 LEADING_AUCS = ("combined_auc", "auc", "radiomics_auc")
 """The first that a card has is that of the number which the model leads with."""
@@ -32,26 +40,18 @@ DETAILS = {
 }
 
 
-def truth_of(card: ModelCard) -> Truth:
-    """Anything but `PATHOLOGY` marks a model that must not read patients."""
-    stated = {part.get("truth") for part in (card.settings, *card.training_data)}
-    if card.settings.get("is_demonstration"):
-        return Truth.PHANTOM
-    return next((one for one in (Truth.PHANTOM, Truth.STAND_IN) if one in stated), Truth.PATHOLOGY)
-
-
 def why_not_active(card: ModelCard, active: str) -> str | None:
     """Why a model may not take the place of the active one, if so."""
     if (truth := truth_of(card)) is not Truth.PATHOLOGY:
         return f"it is a {'demonstration' if truth is Truth.PHANTOM else 'stand-in'} model"
     if card.task in CLASSIFIERS:
-        auc = _best_evidence(card.metrics, LEADING_AUCS)
+        auc = deciding_auc(card.metrics, LEADING_AUCS)
         if auc is None:
             return "its accuracy has not been measured, which `thoraxai evaluate --model` does"
-        if auc["low"] <= 0.5:
+        if auc["low"] <= CHANCE_AUC:
             return f"its AUC of {interval(auc)} is not shown to beat chance"
     for rival in (active, KINDS[card.task].default):
-        gain = _best_evidence(card.metrics, [GAIN_PREFIX + rival])
+        gain = best_evidence(card.metrics, [GAIN_PREFIX + rival])
         if gain and gain["mean"] < 0:
             return f"it outlines worse than {rival}, by a Dice of {-gain['mean']:.3f}"
     return None
@@ -68,26 +68,11 @@ def figure_lines(metrics: Metrics, *, details: bool = False) -> Iterator[tuple[s
         }
         for key, title in (titles | DETAILS if details else titles).items():
             figures = metrics.get(prefix + key)
-            if figures and _is_estimate(figures) and key not in passed_over:
+            if figures and is_estimate(figures) and key not in passed_over:
                 yield title + where, interval(figures)
 
 
-def interval(figures: dict[str, float]) -> str:
+def interval(figures: Figures) -> str:
     """An estimate in words."""
     mean, low, high = (f"{figures[key]:z.2f}" for key in ("mean", "low", "high"))
     return f"{mean} (95% CI {low} to {high}, {figures['patients']} patients)"
-
-
-def _is_estimate(figures: dict[str, float]) -> bool:
-    """A card that a user wrote may hold anything."""
-    keys = "mean", "low", "high", "patients"
-    return isinstance(figures, dict) and all(isinstance(figures.get(k), int | float) for k in keys)
-
-
-def _best_evidence(metrics: Metrics, keys: Sequence[str]) -> dict[str, float] | None:
-    """By cross-validation or on an outside cohort, whichever had more patients."""
-    found = [
-        next((metrics[prefix + key] for key in keys if prefix + key in metrics), {})
-        for prefix in (OUTSIDE_PREFIX, "")
-    ]
-    return max(filter(_is_estimate, found), key=lambda one: one["patients"], default=None)

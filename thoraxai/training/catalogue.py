@@ -1,5 +1,6 @@
 """A site's models: reading their cards, installing, sharing and choosing them."""
 
+import contextlib
 import re
 from itertools import count
 from pathlib import Path
@@ -56,7 +57,8 @@ def import_model(path: Path | str, kind: str | None = None) -> Json:
     # Someone else's code is not run before the warning has been read.
     check_model(model, run=not _holds_code(model))
     install(name, model)
-    lines = [f"Installed as {name}. Use it with --model {name}, or choose it in the panel."]
+    option = KINDS[model.card.task].option
+    lines = [f"Installed as {name}. Use it with {option} {name}, or choose it in the panel."]
     lines += [HOLDS_CODE] * _holds_code(model)
     return {"name": name, "kind": model.card.task, "lines": lines}
 
@@ -66,6 +68,23 @@ def export_model(name: str, path: Path | str) -> None:
     if Path(path).resolve().parent in (BUNDLED_FOLDER.resolve(), site_folder().resolve()):
         raise RefusalError("That folder holds the installed models. Export to another.")
     write_model(Path(path), read_model(find_model(name)))
+
+
+def refuse_replacing(path: Path, content: Model | bytes) -> None:
+    """Refuse if the file exists and holds anything else. It may be someone's only copy."""
+    if not path.exists():
+        return
+    if isinstance(content, bytes):
+        is_same = path.read_bytes() == content
+    else:
+        # By checksum, as safetensors writes its metadata in any order.
+        is_same = False
+        with contextlib.suppress(RefusalError):
+            is_same = read_model(path).sha256 == content.sha256
+    if not is_same:
+        raise RefusalError(
+            f"{path} exists and differs, so it is not replaced. Move it, or give another --out."
+        )
 
 
 def activate(kind: str, name: str) -> None:
@@ -101,7 +120,7 @@ def check_model(model: Model, *, run: bool) -> Any:
         loaded = load_model(model.card.task, model, "cpu")
         if run:
             loaded.warm_up()
-    except (KeyError, TypeError, ValueError) as error:
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise RefusalError(
             f"{model.card.name} says that it is for {model.card.task}, but its settings are not "
             "such a model's. It is of another task, or from a later ThoraxAI."

@@ -3,21 +3,33 @@
 import secrets
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 
 from thoraxai.cohort.folder import PSEUDONYM
 from thoraxai.cohort.scans import dicom_patient_id
-from thoraxai.cohort.storage import digest
+from thoraxai.cohort.storage import Json, digest
 from thoraxai.errors import RefusalError
 from thoraxai.imaging.volume import Array
-from thoraxai.learning.model_file import ModelCard
 from thoraxai.learning.site import set_site_setting, site_settings
 from thoraxai.training.plan import Candidate
 from thoraxai.training.samples import Sample
 
 SALT_SETTING = "patient_salt"
 OTHER_CASES = "Evaluate it on other patients, or leave the model out to cross-validate."
+
+
+class Trained(Protocol):
+    """A model's card, or starting weights that carry its entries."""
+
+    @property
+    def name(self) -> str:
+        """For messages."""
+
+    @property
+    def training_data(self) -> list[Json]:
+        """As in a card."""
 
 
 def assign_folds(samples: Sequence[Sample], folds: int) -> Array:
@@ -49,7 +61,17 @@ def patient_marks(candidate: Candidate) -> set[str]:
     return {candidate.patient, f"patient-{digest(site_settings()[SALT_SETTING], patient_id)}"}
 
 
-def patients_seen(card: ModelCard, candidates: Sequence[Candidate]) -> list[bool]:
+def cohort_entry(samples: Sequence[Sample]) -> Json:
+    """What a card keeps of its training cases, by which they are known again."""
+    return {
+        "collection": "This site's cohort",
+        "cases": len(samples),
+        "patients": sorted({mark for one in samples for mark in patient_marks(one.candidate)}),
+        "scan_digests": sorted({one.scan_digest for one in samples}),
+    }
+
+
+def patients_seen(card: Trained, candidates: Sequence[Candidate]) -> list[bool]:
     """For each, whether the model was trained on the patient. No scan is read."""
     marks, public_ids = _listed(card, "patients"), _listed(card, "series")
     return [
@@ -59,7 +81,7 @@ def patients_seen(card: ModelCard, candidates: Sequence[Candidate]) -> list[bool
     ]
 
 
-def samples_seen(card: ModelCard, samples: Sequence[Sample]) -> list[bool]:
+def samples_seen(card: Trained, samples: Sequence[Sample]) -> list[bool]:
     """For each, whether the model was trained on the patient or, under any name, on the scan."""
     digests = _listed(card, "scan_digests")
     by_patient = patients_seen(card, [sample.candidate for sample in samples])
@@ -68,7 +90,7 @@ def samples_seen(card: ModelCard, samples: Sequence[Sample]) -> list[bool]:
     ]
 
 
-def refuse_seen(card: ModelCard, seen: Sequence[bool], remedy: str) -> None:
+def refuse_seen(card: Trained, seen: Sequence[bool], remedy: str) -> None:
     """Refuse to test on cases that a model was trained on."""
     if any(seen):
         raise RefusalError(
@@ -77,7 +99,7 @@ def refuse_seen(card: ModelCard, seen: Sequence[bool], remedy: str) -> None:
         )
 
 
-def _listed(card: ModelCard, key: str) -> set[str]:
+def _listed(card: Trained, key: str) -> set[str]:
     return {name for entry in card.training_data for name in entry.get(key, ())}
 
 

@@ -3,18 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from thoraxai.cohort.storage import Json
 from thoraxai.errors import RefusalError
-from thoraxai.learning.claims import Truth
+from thoraxai.learning.claims import Truth, truth_of
 from thoraxai.learning.library import BUNDLED_FOLDER, KINDS, NO_MODEL, find_model
 from thoraxai.learning.model_file import Model, ModelCard, read_model
 from thoraxai.training.adapters.base import Adapter
-from thoraxai.training.cards import truth_of
 from thoraxai.training.catalogue import check_model
-from thoraxai.training.leaks import patient_marks, patients_seen, refuse_seen, samples_seen
+from thoraxai.training.leaks import cohort_entry, patients_seen, refuse_seen, samples_seen
 from thoraxai.training.plan import Usable
 from thoraxai.training.samples import Sample
 
+SITE_LICENCE = "This site's own"
 ANOTHER_START = "Start from another model."
 DEMONSTRATION = "A demonstration. It learnt from generated phantoms, and says nothing of patients."
 
@@ -70,13 +69,8 @@ def label_meaning(adapter: Adapter, samples: Sequence[Sample]) -> str:
 
 def site_card(kind: str, adapter: Adapter, samples: Sequence[Sample]) -> ModelCard:
     """All of a card that does not depend on the networks. It has no case's id, and no path."""
-    source: Json = {
-        "collection": "This site's cohort",
-        "cases": len(samples),
-        "patients": sorted({mark for one in samples for mark in patient_marks(one.candidate)}),
-        "scan_digests": sorted({one.scan_digest for one in samples}),
-    }
-    suits, licence, data = adapter.suits, "This site's own", [source]
+    source = cohort_entry(samples)
+    suits, licence, data = adapter.suits, SITE_LICENCE, [source]
     if samples[0].is_phantom:
         source["truth"], suits = Truth.PHANTOM.value, "Only ThoraxAI's own phantoms."
     if start := adapter.setup.base:

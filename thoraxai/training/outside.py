@@ -10,15 +10,15 @@ from scipy import special
 from thoraxai.cohort.folder import Cohort
 from thoraxai.cohort.storage import Json
 from thoraxai.errors import RefusalError
-from thoraxai.learning.claims import Truth
+from thoraxai.learning.claims import OUTSIDE_PREFIX, Truth, truth_of
 from thoraxai.learning.devices import choose_device
-from thoraxai.learning.library import KINDS, active_model, find_model
+from thoraxai.learning.library import KINDS, active_model, find_model, set_active_model
 from thoraxai.learning.model_file import Model, write_model
 from thoraxai.learning.site import site_folder
 from thoraxai.tasks import load_model
 from thoraxai.training import classification, outlines
 from thoraxai.training.adapters.base import Adapter, Classifier, Outliner, Setup
-from thoraxai.training.cards import OUTSIDE_PREFIX, Metrics, figure_lines, truth_of, why_not_active
+from thoraxai.training.cards import Metrics, figure_lines, why_not_active
 from thoraxai.training.leaks import OTHER_CASES, refuse_seen, samples_seen
 from thoraxai.training.plan import TRAININGS, Usable
 from thoraxai.training.preparation import adapter_for, prepare_cases
@@ -134,5 +134,9 @@ class OutsideTest:
         write_model(path, replace(model, card=card))
         lines = [f"The figures are now in the card of {path.stem}."]
         if path.stem == active_model(self._kind) and (why := why_not_active(card, path.stem)):
-            lines.append(f"It is the active model, but {why}. Choose another.")
+            set_active_model(self._kind, None)
+            lines.append(
+                f"It is no longer the active model: {why}. "
+                f"The active model for {self._kind} is now {active_model(self._kind)}."
+            )
         return lines

@@ -26,7 +26,7 @@ def train_from_cohort(
     start: str | None = None,
     clinical: Sequence[str] = (),
 ) -> Json:
-    """Cross-validate, train on every case, install the model and, if it is good, activate it.
+    """Cross-validate, train on every case, install the model and, if that is safe, activate it.
 
     The same call goes on from where it was stopped. See `Options` for the arguments. `on_progress`
     is told `share`, `stage`, `seconds_left`, `run`, `step` and `loss`.
@@ -75,13 +75,17 @@ def _activate_if_good(card: ModelCard, task: str) -> str:
     active = active_model(card.task)
     if why := why_not_active(card, active):
         return f"It does not become the active model: {why}."
-    is_compared = GAIN_PREFIX + active in card.metrics
-    if not (card.task in CLASSIFIERS or is_compared):
-        return (
-            f"It does not become the active model: {active} was trained on all these cases, so "
-            "the two cannot be compared. You can still choose it."
-        )
+    switch = f"To switch, choose it in the panel or run `thoraxai models use {card.name}`."
+    is_default = active == KINDS[card.task].default
+    if card.task == "lesion":
+        why = f"nodules and thymomas share one lesion model, and it was tested only on {task}s"
+        switch += f" For one run, give --outliner {card.name}."
+    elif card.task in CLASSIFIERS:
+        if not is_default:
+            why = f"this site uses {active}, and the two were not compared on the same cases"
+    elif GAIN_PREFIX + active not in card.metrics:
+        why = f"{active} was trained on all these cases, so the two cannot be compared"
+    if why:
+        return f"It does not become the active model: {why}. {switch}"
     activate(card.task, card.name)
-    shared = f" Nodules and thymomas share it, but it was tested only on {task}s."
-    former = "" if active == KINDS[card.task].default else f", in place of {active}"
-    return f"It is now the active model{former}." + shared * (card.task == "lesion")
+    return f"It is now the active model{'' if is_default else f', in place of {active}'}."

@@ -17,10 +17,8 @@ from thoraxai.imaging.resampling import reorient
 from thoraxai.imaging.segments import Segmentation
 from thoraxai.imaging.validation import check_ct, scan_digest
 from thoraxai.imaging.volume import Array, Volume
+from thoraxai.learning.phantom_marks import is_any_phantom
 from thoraxai.lesion.prompts import Prompt
-from thoraxai.nodule.settings import PHANTOM_MARK as NODULE_MARK
-from thoraxai.pleura.malignancy.phantom import is_phantom as is_effusion_phantom
-from thoraxai.thymoma.cube import PHANTOM_MARK as THYMOMA_MARK
 from thoraxai.training.plan import Candidate, UnusableError
 from thoraxai.training.workspace import read_if_whole
 
@@ -155,12 +153,8 @@ def _prepare(candidate: Candidate, prepare: Callable[[Labelled], Prepared], fold
     facts = {
         "scan_digest": scan_digest(labelled.ct),
         "slice_mm": float(reorient(labelled.ct).grid.spacing_mm.max()),
-        "is_phantom": _is_phantom(labelled.ct),
+        "is_phantom": is_any_phantom(labelled.ct),
         "size": float(prepared.size),
         "parts": prepared.parts,
     }
     return record | {"arrays": list(prepared.arrays), "facts": facts}
-
-
-def _is_phantom(ct: Volume) -> bool:
-    return NODULE_MARK.is_on(ct.voxels) or THYMOMA_MARK.is_on(ct.voxels) or is_effusion_phantom(ct)

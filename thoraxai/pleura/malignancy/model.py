@@ -121,7 +121,7 @@ class MpeModel(LoadedModel):
         return smooth.with_voxels(shares * np.float32(special.expit(logit)))
 
     def _estimate(self, source: Source, logit: float, metric: str) -> MpeEstimate:
-        basis = accuracy_basis(self.card.metrics.get(metric))
+        basis = accuracy_basis(self.card.metrics, metric)
         if self.truth is Truth.PHANTOM:
             basis = DEMONSTRATION_BASIS
         return MpeEstimate(source, float(special.expit(logit)), basis)
@@ -137,7 +137,7 @@ class MpeModel(LoadedModel):
         if self.phases and phase not in self.phases:
             given = CONTRAST.text(phase).lower() if phase else "not known"
             warnings.append(
-                f"The MPE network has seen only {' and '.join(self.phases)} scans, "
+                f"The MPE network is known to have seen only {' and '.join(self.phases)} scans, "
                 f"and this one's phase is: {given}."
             )
         return warnings + self.cautions(ct)

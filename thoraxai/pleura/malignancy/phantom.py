@@ -8,10 +8,9 @@ from scipy import ndimage
 from thoraxai.imaging.phantom import FLUID_HU, chest_phantom
 from thoraxai.imaging.segments import Segment, Segmentation
 from thoraxai.imaging.volume import Array, Grid, Mask, Volume
-from thoraxai.imaging.watermark import Watermark
+from thoraxai.learning.phantom_marks import EFFUSION_MARK
 from thoraxai.pleura.labels import LEFT, RIGHT
 
-_MARK = Watermark("ThoraxAI effusion phantom")
 NODULE_COUNT = (4, 9)
 NODULE_RADIUS_MM = (11, 17)
 NODULE_HU = (60, 90)
@@ -58,13 +57,13 @@ def mpe_phantom(
         # Added to what is there, so that the nodules have the noise of the rest.
         share = ndimage.gaussian_filter(nodules[fluid.box], (0.35, 0.65, 0.65), output=np.float32)
         hu[fluid.box] += share * (rng.uniform(*NODULE_HU) - FLUID_HU)
-    ct = chest.ct.with_voxels(_MARK.marked(hu))
+    ct = chest.ct.with_voxels(EFFUSION_MARK.marked(hu))
     return MpePhantom(ct, chest.right_fluid & ~nodules, chest.left_fluid & ~nodules, nodules)
 
 
 def is_phantom(ct: Volume) -> bool:
     """Whether a scan came from `mpe_phantom`, through whatever file or scene."""
-    return _MARK.is_on(ct.voxels)
+    return EFFUSION_MARK.is_on(ct.voxels)
 
 
 def _nodules(fluid: Mask, grid: Grid, rng: np.random.Generator) -> Mask:

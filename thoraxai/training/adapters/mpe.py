@@ -75,7 +75,7 @@ class Mpe(Classifier):
             licence=card.licence,
             training_data=card.training_data,
             thickest_slice_mm=card.thickest_slice_mm,
-            contrast_phases=() if None in phases else sorted(map(str, phases)),
+            contrast_phases=sorted(str(phase) for phase in phases if phase),
         )
 
     def scores(self, model: MpeModel, sample: Sample) -> dict[str, float]:
