@@ -16,10 +16,11 @@ from thoraxai.cohort.readings import Reading, RoiBox, Status
 from thoraxai.cohort.vocabulary import Diagnosis
 from thoraxai.imaging.mask_files import write_label_image
 from thoraxai.learning.claims import Truth
-from thoraxai.thymoma.dataset import read_cohort
+from thoraxai.learning.library import set_active_model
 from thoraxai.thymoma.form import CONFIRMED
 from thoraxai.thymoma.phantom import thymoma_phantom
 from thoraxai.thymoma.settings import Roi, StageSettings
+from thoraxai.training.stage_dataset import read_cohort
 
 QUICK = "--cube 16 16 16 --spacing 3 3 3 --blocks 1 --growth 2 --steps 2 --batch 4 --folds 2"
 
@@ -134,7 +135,7 @@ def test_one_command_trains_and_compares_both_kinds(thoraxai, tmp_path, offset_h
     assert thoraxai("compare", cohort.folder, "--out", out, *QUICK.split(), *options) == 0
     summary = json_in(out, "comparison.json")
     left_out = {why: len(names) for why, names in summary["cases"]["left_out"].items()}
-    assert left_out == {"stage III or IV": 2, "no confirmed stage": 1}
+    assert left_out == {"stage III or IV": 2, "no confirmed diagnosis": 1}
     with (out / "scores.csv").open() as table:
         assert sorted(row["label"] for row in csv.DictReader(table)) == ["0"] * 10 + ["1"] * 10
     for roi in Roi:
@@ -153,24 +154,26 @@ def test_a_finished_reading_takes_the_place_of_the_starting_mask(mass, tmp_path)
     mask = tmp_path / "start.nii"
     write_label_image(mask, mass.ct.with_voxels(smaller.mask.astype(np.uint8)))
     cohort = Cohort.create(tmp_path / "cohort", "thymoma")
-    cohort.add(Case(name, ct, series=None, mask=mask, diagnosis=Diagnosis("II")) for name in "ab")
+    facts = {"mask": mask, "diagnosis": Diagnosis("II"), "patient_id": "one"}
+    cohort.add(Case(name, ct, **facts) for name in "ab")
     cohort.add([Case("lost", tmp_path / "lost.nii", mask=mask, diagnosis=Diagnosis("I"))])
     box = RoiBox("Box 1", mass.box.center_ras_mm, (80, 40, 60))
     for name, status in (("a", Status.DONE), ("b", Status.IN_PROGRESS)):
         Reader(cohort, "AB").save(name, Reading(status, boxes=(box,)), mass.outline)
-    dataset = read_cohort(cohort, StageSettings())
+    dataset = read_cohort(cohort, StageSettings(), fewest_patients=0)
     finished, unfinished = dataset.examples
     assert (finished.diameter_mm, unfinished.diameter_mm) == pytest.approx((57, 30), abs=2)
     assert finished.cutouts[Roi.BOX].values.shape == (40, 50, 100)
     assert (finished.box_was_drawn, unfinished.box_was_drawn) == (True, False)
     assert list(dataset.left_out.values()) == [["lost"]]
-    assert [one.case for one in read_cohort(cohort, StageSettings(), "AB").examples] == ["a"]
+    theirs = read_cohort(cohort, StageSettings(), "AB", fewest_patients=0)
+    assert [one.case for one in theirs.examples] == ["a"]
 
 
 def test_compare_refuses_in_a_line(thoraxai, tmp_path):
     empty, other = (Cohort.create(tmp_path / task, task).folder for task in ("thymoma", "pleura"))
     for message, arguments in [
-        ("at least 10 patients", [empty]),
+        ("At least 10 patients", [empty]),
         ("is for pleura", [other]),
         ("not a cohort", [tmp_path]),
         ("no reader", [empty, "--reader", "XY"]),
@@ -181,3 +184,52 @@ def test_compare_refuses_in_a_line(thoraxai, tmp_path):
         ("neither a model file", [empty, "--start", "nothing"]),
     ]:
         assert message in thoraxai("compare", *arguments, "--out", tmp_path / "out")
+
+
+def test_compares_models_know_their_cases_and_are_never_replaced(thoraxai, tmp_path):
+    cases, out = make_cohort(tmp_path, 1).cases[:20], tmp_path / "out"
+
+    def cohort_of(name, chosen):
+        cohort = Cohort.create(tmp_path / name, "thymoma")
+        cohort.add(chosen)
+        return cohort.folder
+
+    def compare(cohort, *options):
+        return thoraxai("compare", cohort, "--out", out, *QUICK.split(), *options)
+
+    named = [replace(case, patient_id=f"MRN-{row}") for row, case in enumerate(cases)]
+    own, path = cohort_of("own", named), out / "stage-segmentation.safetensors"
+    assert compare(own) == compare(own) == 0
+    stored = path.read_bytes()
+    assert "another run" in compare(own, "--seed", 1)
+    assert "differs" in compare(own, "--folds", 3)
+    assert path.read_bytes() == stored
+
+    assert (
+        "was trained on this scan" in StageModel(path).cautions(read_scan(cases[0].image).volume)[0]
+    )
+    (tmp_path / "again").mkdir()
+    rescanned = make_cohort(tmp_path / "again", 2).cases[:20]
+    same_patients = [
+        replace(case, patient_id=one.patient_id) for case, one in zip(rescanned, named, strict=True)
+    ]
+    for cohort in (cohort_of("scans", cases), cohort_of("patients", same_patients)):
+        assert "20 of these" in thoraxai(
+            "evaluate", "thymoma", cohort, "--model", path, "--out", out
+        )
+        assert "20 of these" in compare(cohort, "--start", path, "--name", "next")
+
+    (tmp_path / "copy.nii").write_bytes(cases[0].image.read_bytes())
+    twice = replace(named[0], id="copy", image=tmp_path / "copy.nii", patient_id="another")
+    assert "are the same scan" in compare(cohort_of("twice", [*named, twice]), "--name", "next")
+
+
+def test_a_box_model_that_is_merely_active_does_not_cost_the_measurements(thoraxai, mass, tmp_path):
+    ct, mask = write(tmp_path, "ct", mass)
+    command = "thymoma", ct, "--mask", mask, "--confirm", "--enhancement", 30, "--out", tmp_path
+    set_active_model("thymoma", "thymoma-demo-box")
+    assert "trained on boxes" in thoraxai(*command, "--model", "thymoma-demo-box")
+    assert thoraxai(*command) == 0
+    result = json_in(tmp_path)
+    assert (result["stage"]["source"], result["lesion"]["volume_ml"] > 30) == ("enhancement", True)
+    assert "thymoma-demo-box, was not used" in result["warnings"][-1]

@@ -9,11 +9,13 @@ import typer
 from thoraxai.cli.options import Device, OutFolder
 from thoraxai.errors import RefusalError
 from thoraxai.learning.claims import Truth
+from thoraxai.learning.library import SUFFIX
 from thoraxai.thymoma.settings import (
     LEARNING_RATE,
     PAPER_BATCH,
     PAPER_FOLDS,
     PAPER_STEPS,
+    Roi,
     StageSettings,
 )
 
@@ -79,18 +81,28 @@ def compare(
     from thoraxai.learning.trainer import SgdSchedule
     from thoraxai.thymoma.comparison import compare_rois
     from thoraxai.thymoma.comparison_files import NOTICES, means_table, write_comparison
-    from thoraxai.thymoma.dataset import read_cohort
-    from thoraxai.thymoma.training import Recipe
+    from thoraxai.thymoma.training import Recipe, checkpoint_path
     from thoraxai.thymoma.transfer import starting_weights
+    from thoraxai.training.catalogue import refuse_replacing
+    from thoraxai.training.stage_dataset import read_cohort
 
     schedule = SgdSchedule(steps, learning_rate, seed=seed)
     recipe = Recipe(schedule, batch, starting_weights(start, settings) if start else None)
-    dataset = read_cohort(opened, settings, reader)
+    dataset = read_cohort(opened, settings, reader, start=recipe.start)
     for reason, names in dataset.left_out.items():
         typer.echo(f"Left out ({reason}): {', '.join(names)}")
+    paths, work = {roi: out / f"{name}-{roi}{SUFFIX}" for roi in Roi}, out / "checkpoints"
+    for kind, path in paths.items():
+        # Without this run's checkpoint it is another run's model. Say so before hours of training.
+        if path.exists() and not checkpoint_path(dataset, kind, recipe, path.stem, work).exists():
+            raise RefusalError(
+                f"{path} is from another run, and is not replaced. Give another --out or --name."
+            )
     comparison = compare_rois(
-        dataset, recipe, name=name, work_folder=out / "checkpoints", folds=folds, device=device
+        dataset, recipe, name=name, work_folder=work, folds=folds, device=device
     )
+    for kind, path in paths.items():
+        refuse_replacing(path, comparison.models[kind])
     summary = write_comparison(out, comparison)
     for row in means_table(summary):
         typer.echo("".join(cell.ljust(14) for cell in row).rstrip())

@@ -95,15 +95,25 @@ def train_stage_model(
     settings = replace(dataset.settings, roi=roi)
     values = [example.cutouts[roi].values for example in dataset.examples]
     labels = np.array([example.label for example in dataset.examples], np.float32)
-    start = recipe.start.tensors if recipe.start else {}
-    digest = hashlib.sha256(repr((settings, recipe.schedule, recipe.batch)).encode())
-    for array in (*values, labels, *(to_array(one.contiguous()) for one in start.values())):
-        digest.update(f"{array.shape}".encode() + array.tobytes())
-    checkpoint = work_folder / digest.hexdigest()[:16] / f"{name}.safetensors"
+    checkpoint = checkpoint_path(dataset, roi, recipe, name, work_folder)
     network = train_stage_network(
         values, labels, settings, recipe, choose_device(device), checkpoint
     )
     return Model(_card(name, dataset, settings, recipe), tensors_from({NETWORK: network}))
+
+
+def checkpoint_path(
+    dataset: Dataset, roi: Roi, recipe: Recipe, name: str, work_folder: Path
+) -> Path:
+    """It differs with anything that would change the weights."""
+    settings = replace(dataset.settings, roi=roi)
+    values = [example.cutouts[roi].values for example in dataset.examples]
+    labels = np.array([example.label for example in dataset.examples], np.float32)
+    start = recipe.start.tensors if recipe.start else {}
+    digest = hashlib.sha256(repr((settings, recipe.schedule, recipe.batch)).encode())
+    for array in (*values, labels, *(to_array(one.contiguous()) for one in start.values())):
+        digest.update(f"{array.shape}".encode() + array.tobytes())
+    return work_folder / digest.hexdigest()[:16] / f"{name}.safetensors"
 
 
 def train_stage_network(
@@ -166,7 +176,8 @@ def _card(name: str, dataset: Dataset, settings: StageSettings, recipe: Recipe) 
     # Whatever a sheet calls their stage, phantoms can only teach a demonstration.
     if settings.truth is Truth.PATHOLOGY and _is_phantom(dataset.examples[0]):
         settings, label_meaning = replace(settings, truth=Truth.PHANTOM), PHANTOM_MEANING
-    data = [{**dataset.source, "patients": sorted({one.patient for one in dataset.examples})}]
+    patients = dataset.source.get("patients") or sorted({one.patient for one in dataset.examples})
+    data = [{**dataset.source, "patients": patients}]
     if recipe.start:
         data += [{**entry, "through": recipe.start.name} for entry in recipe.start.training_data]
         licence += f"; as it started from {recipe.start.name}, also {recipe.start.licence}"

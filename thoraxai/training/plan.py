@@ -191,14 +191,22 @@ def count_usable(cohort: Cohort, training: str, clinical: Sequence[str] = ()) ->
     return replace(usable, refusal=usable.refusal or too_few or rare, can_resume=bool(unfinished))
 
 
-def select_cases(cohort: Cohort, training: str, clinical: Sequence[str] = ()) -> Usable:
-    """The labelled cases, however few they are."""
+def select_cases(
+    cohort: Cohort, training: str, clinical: Sequence[str] = (), *, only_by: str | None = None
+) -> Usable:
+    """The labelled cases, however few they are. `only_by` keeps to one reader's readings."""
     plan = find_training(training)
     if cohort.task not in plan.cohort_tasks:
         needed = " or ".join(plan.cohort_tasks)
         return Usable(plan, (), {}, f"This cohort is for {cohort.task}. Give one for {needed}.")
     cohort.refresh()
-    readers = [(reader, reader.progress()) for reader in Reader.all_of(cohort)]
+    readers = [
+        (reader, reader.progress())
+        for reader in Reader.all_of(cohort)
+        if only_by in (None, reader.name)
+    ]
+    if only_by and not readers:
+        return Usable(plan, (), {}, f"The cohort has no reader '{only_by}'.")
     candidates, left_out = [], defaultdict(list)
     for case in cohort.cases:
         hidden = cohort.pseudonym(case.id).replace("patient", "case")
@@ -206,6 +214,8 @@ def select_cases(cohort: Cohort, training: str, clinical: Sequence[str] = ()) ->
         done = [reader for reader, progress in readers if progress[case.id].status is Status.DONE]
         try:
             label, finished = _label(case, plan), _finished(case, done, training)
+            if only_by and not finished:
+                raise UnusableError("no finished outline")
             if blank := blank_columns(case, clinical):
                 raise UnusableError(f"no value for {blank[0]}")
         except UnusableError as reason:

@@ -4,12 +4,22 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from importlib import import_module
+from typing import Protocol
 
 from thoraxai.errors import RefusalError
 from thoraxai.training.adapters.base import Adapter, Setup
 from thoraxai.training.plan import Candidate, Training, UnusableError, Usable, why_scan_is_shared
-from thoraxai.training.samples import Sample, sample_of
+from thoraxai.training.samples import Labelled, Prepared, Sample, sample_of
 from thoraxai.training.workspace import Workspace
+
+
+class Preparer(Protocol):
+    """As much of an `Adapter` as it takes to make samples."""
+
+    preprocessing: str
+
+    def prepare(self, labelled: Labelled) -> Prepared:
+        """Preprocess a case, or raise `UnusableError`."""
 
 
 def adapter_for(training: Training, setup: Setup) -> Adapter:
@@ -21,7 +31,7 @@ def adapter_for(training: Training, setup: Setup) -> Adapter:
 
 def prepare_cases(
     usable: Usable,
-    adapter: Adapter,
+    adapter: Preparer,
     workspace: Workspace,
     fewest_patients: int,
     advance: Callable[[float], None],
