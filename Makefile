@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint slicer-test models nodule-models
+.PHONY: demo test lint slicer-test models nodule-models demo-models
 
 demo: $(VENV)/.engine
 	$(BIN)/thoraxai demo --out build/demo
@@ -16,10 +16,11 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Installs torch into the given Slicer, and runs the self-tests in it.
+# Installs what models and training need into the given Slicer, and runs the self-tests in it.
 slicer-test: $(VENV)/.dev
 	@test -x "$(SLICER)" || { echo "Usage: make slicer-test SLICER=/path/to/Slicer" >&2; exit 2; }
 	"$$(dirname "$(SLICER)")/bin/PythonSlicer" -m thoraxai.installation
+	"$$(dirname "$(SLICER)")/bin/PythonSlicer" -m pip install jinja2 matplotlib scikit-learn
 	SLICER="$(SLICER)" $(BIN)/pytest Testing/application
 
 # DATA names the folders of labelled scans; see docs/pleura-model.md.
@@ -30,6 +31,11 @@ models: $(VENV)/.engine
 nodule-models: $(VENV)/.engine
 	$(BIN)/python -m thoraxai.lesion.bundled $(DATA)
 	$(BIN)/python -m thoraxai.nodule.bundled $(DATA)
+
+# The networks that run only on phantoms.
+demo-models: $(VENV)/.engine
+	$(BIN)/python -m thoraxai.thymoma.bundled
+	$(BIN)/python -m thoraxai.pleura.malignancy.bundled
 
 $(VENV)/.engine: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

@@ -165,3 +165,8 @@ def test_unreadable_cases_are_remembered_until_their_scans_come_back(tmp_path):
     assert list(known_unreadable(Cohort.open(tmp_path))) == ["away", "cut"]
     (tmp_path / "good.nii").rename(tmp_path / "away.nii")
     assert [bool(check.problem) for check in check_scans(cohort)] == [False, True, True]
+
+
+def test_a_column_on_the_fluid_is_no_identifier(tmp_path):
+    (case,) = read(tmp_path, "case,image,Pleural fluid,Series UID\na,a.nii,bloody,1.2.3\n")
+    assert list(case.clinical.values()) == ["bloody"]

@@ -42,7 +42,7 @@ def start(tmp_path):
 
 def test_a_refusal_leaves_the_worker_running(start):
     worker = start()
-    assert "neither a model" in outcome_of(worker, arguments=WARM | {"model": "absent"})
+    assert "neither a model" in outcome_of(worker, arguments=WARM | {"outliner": "absent"})
     pid = worker.pid
     assert outcome_of(worker)["device"]
     assert worker.pid == pid
@@ -54,7 +54,7 @@ def test_a_crash_is_reported_and_the_next_job_gets_a_new_worker(start):
     os.kill(worker.pid, signal.SIGKILL)
     poll_until(worker.poll, lambda: heard)
     assert "stopped unexpectedly" in heard[0]
-    assert "neither a model" in outcome_of(worker, arguments=WARM | {"model": "absent"})
+    assert "neither a model" in outcome_of(worker, arguments=WARM | {"outliner": "absent"})
 
 
 def test_a_worker_that_falls_silent_is_ended(start):

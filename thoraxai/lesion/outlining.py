@@ -23,6 +23,7 @@ LARGEST_BOX_MM = 300.0
 LARGEST_CLICKED_MM = 120.0
 """What grows past this from a click is the body, and no lesion."""
 MASS_FROM_MM = 30.0
+SOFT_TISSUE_ABOVE_HU = -10
 CAUTION = 2
 NEAR_MISS_MM = 2.5
 """A click this close to a lesion still means it."""
@@ -179,7 +180,8 @@ def _look(
     probability = probability / peak
     if prompt.extent_mm.max() > MASS_FROM_MM:
         # Where a mass meets other soft tissue, a leak costs the reader more than a gap does.
-        probability = np.where(hu > 0, probability**CAUTION, probability)
+        is_deep = ndimage.minimum_filter(hu, 3) > SOFT_TISSUE_ABOVE_HU
+        probability = np.where(is_deep, probability**CAUTION, probability)
     pieces = ndimage.label(probability > model.card.threshold, np.ones((3, 3, 3)))[0]
     chosen = np.bincount(pieces[meant], np.abs(layer[meant]))[1:].argmax() + 1
     kept = ndimage.maximum_filter(pieces == chosen, 3)

@@ -15,7 +15,7 @@ from scipy import special
 from torch import nn
 
 from thoraxai.imaging.volume import Array
-from thoraxai.learning.devices import choose_device, to_tensor
+from thoraxai.learning.devices import choose_device, to_array, to_tensor
 from thoraxai.learning.discrimination import fit_logistic
 from thoraxai.learning.library import BUNDLED_FOLDER, SUFFIX
 from thoraxai.learning.model_file import Model, ModelCard, write_model
@@ -28,6 +28,7 @@ from thoraxai.lesion.model import LesionModel
 from thoraxai.nodule.evaluation import Metrics, calibrated_across_folds, summarise
 from thoraxai.nodule.measurements import Measurements, measure_nodule
 from thoraxai.nodule.model import ask_networks, bounded_logit
+from thoraxai.nodule.network import FgpNet
 from thoraxai.nodule.patches import NodulePatch
 from thoraxai.nodule.settings import BUNDLED_MODEL, NoduleSettings
 from thoraxai.nodule.training import ROUNDS, train_fgp
@@ -94,22 +95,32 @@ def fit_radiomics(cases: Sequence[Outlined]) -> RadiomicsClassifier:
 
 def cross_validate(cases: Sequence[Outlined], work: Path) -> tuple[list[nn.Module], Array]:
     """Each fold's network, and for each case the out-of-fold logits of FGP-Net and radiomics."""
-    settings, device, networks = NoduleSettings(), choose_device(), []
+    settings = NoduleSettings()
+    networks: list[nn.Module] = []
     logits = np.empty((len(cases), 2))
     for fold in sorted({one.nodule.fold for one in cases}):
         training = [one for one in cases if one.nodule.fold != fold]
         targets = targets_of([one.nodule for one in training])
         patches = [one.patch for one in training]
-        networks.append(train_fgp(patches, targets, settings, ROUNDS, work / f"fgp-{fold}"))
-        scripted, radiomics = (
-            {"": ScriptedNetwork.of(networks[-1], device)},
-            fit_radiomics(training),
-        )
-        for row, case in enumerate(cases):
-            if case.nodule.fold == fold:
-                logits[row, 0] = ask_networks(scripted, device, case.patch, settings)[0]
-                logits[row, 1] = bounded_logit(radiomics.probability(case.features))
+        network = train_fgp(patches, targets, settings, ROUNDS, work / f"fgp-{fold}")
+        assert isinstance(network, FgpNet)
+        # The last, short round leaves each network an offset of its own, which pooling would feel.
+        seen = _logits(network, patches[::2])
+        network.rescale(*fit_logistic(seen[:, None], to_array(targets[::2, 0].contiguous())))
+        networks.append(network)
+        rows = [row for row, one in enumerate(cases) if one.nodule.fold == fold]
+        radiomics = fit_radiomics(training)
+        logits[rows, 0] = _logits(network, [cases[row].patch for row in rows])
+        logits[rows, 1] = [
+            bounded_logit(radiomics.probability(cases[row].features)) for row in rows
+        ]
     return networks, logits
+
+
+def _logits(network: nn.Module, patches: Sequence[NodulePatch]) -> Array:
+    device = choose_device()
+    scripted = {"": ScriptedNetwork.of(network, device)}
+    return np.array([ask_networks(scripted, device, one, NoduleSettings())[0] for one in patches])
 
 
 def texture_agreement(cases: Sequence[Outlined]) -> Metrics:

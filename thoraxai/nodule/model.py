@@ -14,11 +14,12 @@ from thoraxai.imaging.volume import Array, Grid, Volume
 from thoraxai.learning.devices import to_array, to_tensor
 from thoraxai.learning.loaded import Builders, LoadedModel
 from thoraxai.learning.model_file import Model
+from thoraxai.learning.phantom_marks import NODULE_MARK
 from thoraxai.learning.runtime import Networks
 from thoraxai.nodule.network import ANSWERS, FgpNet, joint_logit
 from thoraxai.nodule.patches import MEASURES, NodulePatch
 from thoraxai.nodule.result import Malignancy
-from thoraxai.nodule.settings import BUNDLED_MODEL, PHANTOM_MARK, NoduleSettings
+from thoraxai.nodule.settings import BUNDLED_MODEL, NoduleSettings
 from thoraxai.nodule.views import View
 from thoraxai.radiomics.classifier import RadiomicsClassifier
 from thoraxai.radiomics.columns import CATEGORY_MARK, value_of, vectorise
@@ -67,7 +68,7 @@ class NoduleModel(LoadedModel):
             RefusalError: If the model is a demonstration and the scan no phantom.
         """
         settings = self.settings
-        if settings.is_demonstration and not PHANTOM_MARK.is_on(ct.voxels):
+        if settings.is_demonstration and not NODULE_MARK.is_on(ct.voxels):
             raise RefusalError(
                 f"{self.card.name} is a demonstration, and runs only on ThoraxAI's own phantoms."
             )

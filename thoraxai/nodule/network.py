@@ -93,6 +93,13 @@ class FgpNet(nn.Module):
             answers.append((raised + local_responses).unflatten(1, (2, -1)).mean(2).flatten(1))
         return torch.cat(answers, dim=1)
 
+    def rescale(self, slope: float, intercept: float) -> None:
+        """Make `joint_logit` give slope times its present value, plus intercept."""
+        with torch.no_grad():
+            for head in (self.overall, self.medium.classify, self.local.classify):
+                head.weight[0] *= slope
+                head.bias[0] = head.bias[0] * slope + intercept
+
 
 def fgp_loss(answers: Tensor, targets: Tensor) -> Tensor:
     """The paper's weighted cross-entropies, on a soft label, plus the side ratings' errors."""

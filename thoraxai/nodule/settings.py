@@ -3,10 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from thoraxai.imaging.watermark import Watermark
-
 BUNDLED_MODEL = "nodule-lidc"
-PHANTOM_MARK = Watermark("ThoraxAI nodule phantom")
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,6 @@ DARKEST = 0.25
 """The bottom of the window. The empty cube is 0, so that the ROI's edge shows even against lung."""
 MARK_MARGIN_MM = 10
 """A small ROI alone has too few different values to show that it is a phantom's."""
-PHANTOM_MARK = THYMOMA_MARK
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +49,7 @@ def cut_out(ct: Volume, roi: Segment | Prompt, settings: StageSettings) -> Cutou
     if isinstance(part, Segment):
         values *= share_on(part, ct.grid, grid)
     around = voxels_under(ct, grid_over(box, 1.0, MARK_MARGIN_MM))
-    return Cutout(values.astype(np.float16), scale, PHANTOM_MARK.is_on(around.voxels))
+    return Cutout(values.astype(np.float16), scale, THYMOMA_MARK.is_on(around.voxels))
 
 
 def in_cube(values: Array, cube: tuple[int, ...], place: ArrayLike = 0.5) -> Array:

@@ -11,8 +11,8 @@ from thoraxai.imaging.neighbourhood import centred_grid
 from thoraxai.imaging.resampling import UPRIGHT_DIRECTIONS_RAS
 from thoraxai.imaging.segments import Segment, Segmentation
 from thoraxai.imaging.volume import Array, Grid, Mask, Volume
+from thoraxai.learning.phantom_marks import THYMOMA_MARK
 from thoraxai.lesion.prompts import Prompt
-from thoraxai.thymoma.cube import PHANTOM_MARK
 from thoraxai.thymoma.labels import THYMOMA
 
 CHEST_MM = (150.0, 260.0, 360.0)
@@ -130,7 +130,7 @@ def _scan(grid: Grid, mass: _Mass, enhancement_hu: float | None, seed: int) -> t
 
     hu += 26 * np.random.default_rng([seed, enhanced]).standard_normal(grid.shape, np.float32)
     hu = ndimage.gaussian_filter(hu, (0.4, 0.65, 0.65), truncate=3)
-    return Volume(PHANTOM_MARK.marked(hu), grid.ijk_to_ras_mm), mask
+    return Volume(THYMOMA_MARK.marked(hu), grid.ijk_to_ras_mm), mask
 
 
 def _chest(up: Array, back: Array, left: Array, mass: _Mass, enhanced: bool) -> Array:

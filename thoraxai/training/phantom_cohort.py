@@ -11,8 +11,8 @@ from thoraxai.imaging.mask_files import write_label_image
 from thoraxai.imaging.neighbourhood import centred_grid
 from thoraxai.imaging.segments import Segmentation
 from thoraxai.imaging.volume import Volume
+from thoraxai.learning.phantom_marks import NODULE_MARK
 from thoraxai.nodule.phantom import Ball, with_nodules
-from thoraxai.nodule.settings import PHANTOM_MARK
 
 SIDE_VOXELS = 36
 LUNG_HU, NOISE_HU = -860, 25
@@ -25,7 +25,7 @@ def nodule_in_lung(number: int) -> tuple[Volume, Segmentation]:
     lung = Volume(rng.normal(LUNG_HU, NOISE_HU, grid.shape).astype(np.int16), grid.ijk_to_ras_mm)
     ball = Ball((0, 0, 0), rng.uniform(8, 14), rng.uniform(0, 60), spicules=20 * (number % 2))
     ct, outline = with_nodules(lung, [ball])
-    return ct.with_voxels(PHANTOM_MARK.marked(ct.voxels)), outline
+    return ct.with_voxels(NODULE_MARK.marked(ct.voxels)), outline
 
 
 def write_phantom_cohort(folder: Path | str, count: int = 20, first: int = 0) -> Cohort:
