@@ -93,6 +93,7 @@ def box(driver: Driver) -> None:
     mass, session = thymoma_phantom(diameter_mm=60, spacing_mm=(1.0, 0.7, 0.7)), driver.session
     driver.load(mass.ct, "mass")
     driver.wait_until(lambda: session.hardware)
+    driver.pause(0.5)
     outline, _ = timed(driver, partial(driver.panel.outline, mass.box), lambda: session.shown)
     rest, _ = timed(driver, lambda: None, lambda: not session.is_estimating)
     print(f"Mass on {mass.ct.grid.shape}: outline {outline:.2f} s, form {outline + rest:.2f} s")

@@ -150,11 +150,15 @@ class LabellingTools:
         self._keeps_undo = False
         self._detach()
 
+    def keep_undo(self) -> None:
+        """Attach the editor, which holds the history, even with the tools folded."""
+        self._keeps_undo = True
+        self.refresh()
+
     def save_for_undo(self) -> None:
-        """Let the next change to the reader's outline be undone, even with the tools folded."""
+        """Let the next change to the reader's outline be undone."""
         if self._active:
-            self._keeps_undo = True
-            self.refresh()
+            self.keep_undo()
             self.editor.saveStateForUndo()
 
     def select_label(self, label_value: int) -> None:

@@ -9,6 +9,7 @@ from ThoraxAILib.panels.forms import silenced
 from ThoraxAILib.panels.reading_panel import ReadingPanel
 from ThoraxAILib.scene.lesion_session import LesionSession
 from ThoraxAILib.scene.marks import Marks
+from ThoraxAILib.scene.volumes import fingerprint
 
 
 class LesionPanel(ReadingPanel, ABC):
@@ -33,6 +34,13 @@ class LesionPanel(ReadingPanel, ABC):
             if not self.session.model_is_withheld:
                 self._get_ready()
                 self.session.outline(prompt)
+
+    def get_ready_to_outline(self) -> None:
+        """Do now, while the reader is still aiming, all that takes longer on a larger scan."""
+        self._get_ready()
+        self.session.shared_scan()
+        fingerprint(self.session.scan)
+        self.labelling.keep_undo()
 
     def close(self) -> None:
         """Take the marks away too."""

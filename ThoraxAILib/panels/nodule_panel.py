@@ -56,8 +56,7 @@ class NodulePanel(LesionPanel):
         self.labelling.put_down_tools()
         with session.reporting_problems():
             if wanted and session.scan and not session.model_is_withheld:
-                self._get_ready()
-                session.shared_scan()  # Now, while the reader is still aiming.
+                self.get_ready_to_outline()
                 set_window(session.scan, session.task.window)
                 self._arm(True)
         self._invalidate()

@@ -337,7 +337,9 @@ class Session:
 
         arguments = self._measure_arguments(outlines.segments(shown.author))
         job = Job("measure", arguments, answered, lambda why: self._failed(job, why))
-        worker = self.workers.models if arguments["given"]["model"] else self.workers.files
+        # A lesion is outlined in a moment, so that worker is free, and it has been started.
+        is_ready = arguments["given"]["model"] or (self.hardware and not self.task.predict)
+        worker = self.workers.models if is_ready else self.workers.files
         self._measurement = worker.submit(job)
 
     @property

@@ -47,7 +47,8 @@ class Driver:
         self.ui.labellingSection.collapsed = True
         self._site = mock.patch.dict(os.environ, THORAXAI_MODELS=str(self.folder / ".site"))
         self._site.start()
-        self._restart_workers()
+        self._change_site()
+        self.panel.enter()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -58,14 +59,14 @@ class Driver:
             qt.QSettings().setValue(key, value)
         slicer.mrmlScene.Clear()
         self._site.stop()
-        self._restart_workers()
+        self._change_site()
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def _restart_workers(self) -> None:
-        """They take the site's folder from the environment in which they start."""
+    def _change_site(self) -> None:
+        """Workers take the site's folder from the environment in which they start."""
         self.session.workers.stop()
         self.session.hardware = None
-        self.panel.enter()
+        self.panel.models.reload()
 
     def wait_until(self, condition: Callable[[], object]) -> None:
         """Keep the application running until something holds, and the panel shows it."""

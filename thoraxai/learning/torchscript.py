@@ -12,6 +12,8 @@ from torch import Tensor, nn
 
 from thoraxai.learning.devices import fastest_dtype
 
+SMALL_SIDE = 64
+
 
 @contextmanager
 def _without_deprecation_notices() -> Iterator[None]:
@@ -23,8 +25,9 @@ def _without_deprecation_notices() -> Iterator[None]:
 class ScriptedNetwork:
     """A network frozen as TorchScript on one device. It takes single precision."""
 
-    def __init__(self, module: nn.Module) -> None:
+    def __init__(self, module: nn.Module, *, needs_a_pair: bool = False) -> None:
         self._module = module
+        self._needs_a_pair = needs_a_pair
 
     @staticmethod
     def of(
@@ -35,9 +38,14 @@ class ScriptedNetwork:
         for layers in network.modules():
             if isinstance(layers, nn.Sequential):
                 _fold_batch_norms(layers)
-        network.to(device, dtype or fastest_dtype(device))
+        dtype = dtype or fastest_dtype(device)
+        network.to(device, dtype)
+        # There, torch takes a far slower kernel for a lone small volume than for two.
+        needs_a_pair = device.type == "cpu" and dtype == torch.float32
         with _without_deprecation_notices():
-            return ScriptedNetwork(torch.jit.freeze(torch.jit.script(network)))
+            return ScriptedNetwork(
+                torch.jit.freeze(torch.jit.script(network)), needs_a_pair=needs_a_pair
+            )
 
     @staticmethod
     def from_archive(archive: bytes, device: torch.device) -> "ScriptedNetwork":
@@ -47,6 +55,14 @@ class ScriptedNetwork:
 
     def __call__(self, *inputs: Tensor) -> Tensor:
         """Run the network."""
+        first = inputs[0]
+        if (
+            self._needs_a_pair
+            and len(first) == 1
+            and first.ndim == 5
+            and first.shape[-1] <= SMALL_SIDE
+        ):
+            return self(*(torch.cat([one, one]) for one in inputs))[:1]
         # The optimiser would spend seconds profiling each new shape, and gains nothing here.
         with torch.inference_mode(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
             outputs: Tensor = self._module(*inputs)
