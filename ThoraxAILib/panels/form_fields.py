@@ -33,6 +33,7 @@ class FormFields:
                 widget = qt.QComboBox()
                 widget.addItems(["", *map(_, item.choices.values())])
                 widget.activated.connect(partial(self._on_chosen, item))
+                widget.setSizeAdjustPolicy(qt.QComboBox.AdjustToMinimumContentsLengthWithIcon)
             else:
                 widget = qt.QLineEdit()
                 widget.editingFinished.connect(partial(self._on_typed, item))

@@ -50,7 +50,9 @@ class ThymomaPanel(LesionPanel):
 
     def _on_box_drawn(self) -> None:
         """There is one lesion, so a new box replaces the last."""
-        for node in box_nodes(self.session.scan, self.session.task.name)[:-1]:
+        *earlier, box = box_nodes(self.session.scan, self.session.task.name)
+        box.GetDisplayNode().SetPropertiesLabelVisibility(False)  # Its name would cover the mass.
+        for node in earlier:
             remove_node(node)
         self.predict()
 

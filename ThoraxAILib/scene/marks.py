@@ -12,7 +12,7 @@ from ThoraxAILib.scene.boxes import place_box
 from ThoraxAILib.scene.nodes import remove_node
 
 Ends = Sequence[Sequence[float]]
-CALIPER_RGB = (1.0, 0.9, 0.2)
+CALIPER_RGB = (1.0, 0.5, 0.0)
 ROI_RGB = (0.85, 0.85, 0.85)
 
 

@@ -126,12 +126,13 @@ class Driver:
         self.pause()
 
     def open_cases(self, *, blind: bool) -> Cohort:
-        """Make a case list of the scans in `folder`, and read it as `Self-test`."""
+        """Read the case list in `folder` as `Self-test`; without one, it is made of the scans."""
         section = self.panel.case_list
         self.ui.caseListSection.collapsed = False
         section.ui.readerEdit.text, section.ui.blindBox.checked = "Self-test", blind
-        section.open(self.folder)
-        return Cohort.open(self.folder / f"thoraxai-{self.session.task.name}")
+        made = self.folder / f"thoraxai-{self.session.task.name}"
+        section.open(made if made.exists() else self.folder)
+        return Cohort.open(made)
 
     def wait_for_case(self, case_id: str) -> None:
         """Until the panel shows that case."""

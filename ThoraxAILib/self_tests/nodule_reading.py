@@ -84,7 +84,7 @@ def _overlay(driver: Driver) -> None:
     driver.wait_until(red.GetForegroundVolumeID)
     heat = slicer.util.arrayFromVolume(slicer.mrmlScene.GetNodeByID(red.GetForegroundVolumeID()))
     assert heat.max() == 1 and heat[0, 0, 0] == 0
-    assert "raises it" in driver.ui.driversLabel.text
+    assert "raises" in driver.ui.driversLabel.text
     driver.click(driver.ui.overlayBox)
     assert not red.GetForegroundVolumeID()
 

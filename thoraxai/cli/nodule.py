@@ -52,7 +52,7 @@ def nodule(
     """Outline, measure and score lung nodules."""
     from thoraxai.lesion.outlining import check_prompt
     from thoraxai.nodule.pipeline import analyse_nodules, measure_nodules
-    from thoraxai.nodule.result import NoduleResult, details
+    from thoraxai.nodule.result import NoduleResult, details, meanings
 
     prompts = [thoraxai.Prompt.click(_numbers("--point", text)) for text in point or ()]
     prompts += [thoraxai.Prompt.box(_numbers("--box", text)) for text in box or ()]
@@ -80,8 +80,12 @@ def nodule(
 
     result = with_estimator("nodule", model, analyse, needed=bool(values))
     written = thoraxai.write_nodule_result(out, scan, result)
-    notes = {one["malignancy"]["label_meaning"] for one in written["nodules"]} - {None}
-    print_result(written, [row for one in written["nodules"] for row in details(one)], out, *notes)
+    print_result(
+        written,
+        [row for one in written["nodules"] for row in details(one)],
+        out,
+        *meanings(written),
+    )
 
 
 def _numbers(option: str, text: str) -> list[float]:

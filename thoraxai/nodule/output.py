@@ -10,7 +10,7 @@ from thoraxai.imaging.reading import Scan
 from thoraxai.imaging.segments import Segmentation
 from thoraxai.imaging.volume import Volume
 from thoraxai.imaging.windows import LUNG
-from thoraxai.nodule.result import Nodule, NoduleResult, details, drivers, table
+from thoraxai.nodule.result import Nodule, NoduleResult, details, drivers, meanings, table
 from thoraxai.reporting.case_folder import Report, Section, write_case_folder
 from thoraxai.reporting.pictures import Picture, Plane, key_image
 
@@ -31,7 +31,7 @@ def write_nodule_result(folder: Path | str, scan: Scan, result: NoduleResult) ->
         Section([details(entry), drivers(entry)], list(_pictures(scan.volume, nodule)))
         for nodule, entry in zip(result.nodules, result_json["nodules"], strict=True)
     ]
-    report = Report("Lung nodules", table(result_json), [], METHOD, sections)
+    report = Report("Lung nodules", table(result_json), [], METHOD, sections, meanings(result_json))
     write_case_folder(Path(folder), result_json, result.segmentation, result.all_segments, report)
     return result_json
 

@@ -136,6 +136,11 @@ def table(result_json: dict[str, Any]) -> list[tuple[str, ...]]:
     return [("Nodule", "Mean diameter", "Type", score_name), *rows] if rows else []
 
 
+def meanings(result_json: dict[str, Any]) -> list[str]:
+    """What the scores mean, to be said wherever they are shown; nothing if there are none."""
+    return list({one["malignancy"]["label_meaning"] for one in result_json["nodules"]} - {None})
+
+
 def details(nodule_json: dict[str, Any]) -> list[tuple[str, ...]]:
     """Everything about one nodule as every interface shows it, the header first."""
     one, score = nodule_json, nodule_json["malignancy"]
@@ -163,7 +168,12 @@ def details(nodule_json: dict[str, Any]) -> list[tuple[str, ...]]:
 def drivers(nodule_json: dict[str, Any]) -> list[tuple[str, ...]]:
     """The features that drove a nodule's radiomics score, the header first; nothing without one."""
     rows = [
-        (driver["description"], "raises it" if driver["contribution"] > 0 else "lowers it")
+        (
+            driver["description"],
+            "raises\N{NO-BREAK SPACE}it"
+            if driver["contribution"] > 0
+            else "lowers\N{NO-BREAK SPACE}it",
+        )
         for driver in nodule_json["malignancy"]["drivers"]
     ]
     return [("What drove the radiomics score", ""), *rows] if rows else []

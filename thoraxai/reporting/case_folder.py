@@ -25,13 +25,14 @@ class Section:
 
 @dataclass(frozen=True)
 class Report:
-    """What a task shows on its page. The first row of `table` is its header."""
+    """What a task shows on its page. The first row of `table` is its header; `notes` follow it."""
 
     title: str
     table: Sequence[Sequence[str]]
     pictures: Sequence[Picture]
     method: str
     sections: Sequence[Section] = ()
+    notes: Sequence[str] = ()
 
 
 def write_case_folder(

@@ -19,7 +19,7 @@ from thoraxai.imaging.volume import Grid, Volume
 from thoraxai.imaging.windows import Window
 
 LONGER_SIDE_PIXELS = 560
-CALIPER_RGB = (255, 230, 50)
+CALIPER_RGB = (255, 130, 0)
 HEAT_RGB = (255, 40, 0)
 HEAT_OPACITY = 0.6
 
