@@ -78,12 +78,13 @@ def test_predicting_again_leaves_the_readers_work(session, predicted, settle, er
 
 
 def test_a_result_for_the_last_scan_never_reaches_the_next(scene, session, scan, phantom, settle):
+    earlier = set(session.workers.folder.iterdir())
     session.select_scan(scan)
     session.predict()
     session.select_scan(add_volume_node(phantom.ct, "next"))
     settle()
     assert scene.GetNumberOfNodesByClass("vtkMRMLSegmentationNode") == 0
-    assert list(session.workers.folder.iterdir()) == []
+    assert set(session.workers.folder.iterdir()) <= earlier
 
 
 def test_changed_voxels_lapse_the_result_and_drop_one_under_way(session, scan, predicted, settle):

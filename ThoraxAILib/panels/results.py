@@ -10,7 +10,8 @@ from slicer.i18n import tr as _
 
 from ThoraxAILib.panels.forms import make_alert, show_text
 from ThoraxAILib.scene.outlines import Author, Outlines
-from ThoraxAILib.scene.session import Session, Shown
+from ThoraxAILib.scene.session import Session
+from ThoraxAILib.scene.shown import Shown
 from ThoraxAILib.scene.volumes import set_window
 
 

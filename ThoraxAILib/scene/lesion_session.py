@@ -14,7 +14,8 @@ from thoraxai.worker.exchange import release, share_scan, share_segments, take_s
 from ThoraxAILib.scene.boxes import boxes_of, prompt_of
 from ThoraxAILib.scene.outlines import Author
 from ThoraxAILib.scene.segmentations import signature
-from ThoraxAILib.scene.session import Session, Shown, with_remarks_of
+from ThoraxAILib.scene.session import Session
+from ThoraxAILib.scene.shown import Shown, with_remarks_of
 from ThoraxAILib.scene.signal import Signal
 from ThoraxAILib.scene.volumes import change_stamp, own_grid, volume_from_node
 from ThoraxAILib.scene.workers import Workers

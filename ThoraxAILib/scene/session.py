@@ -3,10 +3,8 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 import slicer
-import vtk
 
 from thoraxai.errors import RefusalError
 from thoraxai.imaging.segments import Segment, Segmentation
@@ -22,35 +20,14 @@ from thoraxai.worker.exchange import (
 from ThoraxAILib.scene.model_choice import ModelChoice
 from ThoraxAILib.scene.outlines import Author, Outlines
 from ThoraxAILib.scene.parameters import Parameters
+from ThoraxAILib.scene.shown import Shown, with_remarks_of
 from ThoraxAILib.scene.signal import Signal
-from ThoraxAILib.scene.volumes import change_stamp, own_grid, volume_from_node
+from ThoraxAILib.scene.volumes import own_grid, volume_from_node
+from ThoraxAILib.scene.watch import SceneWatch
 from ThoraxAILib.scene.workers import Workers
 
 MEASURE_AFTER_SECONDS = 0.4
 """How long the brush must rest before the numbers are refreshed."""
-
-EDIT_EVENTS = (
-    slicer.vtkSegmentation.SourceRepresentationModified,
-    slicer.vtkSegmentation.SegmentAdded,
-    slicer.vtkSegmentation.SegmentRemoved,
-    slicer.vtkSegmentation.SegmentModified,
-)
-
-
-@dataclass(frozen=True)
-class Shown:
-    """The numbers that count now: the reader's once they have drawn, else the model's."""
-
-    author: Author
-    result: Json | None
-    is_current: bool
-
-
-def with_remarks_of(outlined: Json, measured: Json) -> Json:
-    """An outline's numbers, with the identity and the warnings of the model that drew it."""
-    warnings = dict.fromkeys([*outlined.get("warnings", ()), *measured["warnings"]])
-    models = [*outlined["models"][:1], *measured["models"]]
-    return measured | {"models": models, "warnings": list(warnings)}
 
 
 class Session:
@@ -95,9 +72,12 @@ class Session:
         self._measure_at: float | None = None
         self._measured_with: object = None
         self._estimate: Json | None = None
-        self._touched: set[Author] = set()
-        self._observed: list[tuple[vtk.vtkObject, int]] = []
-        self._observe()
+        self._watch = watch = SceneWatch()
+        watch.scan_lost.connect(lambda: self.select_scan(None))
+        watch.scan_changed.connect(self._on_scan_changed)
+        watch.imported.connect(lambda: self.select_scan(self.scan or self.parameters.scan))
+        watch.node_removed.connect(self.changed)
+        watch.follow(None)
 
     @property
     def scan(self) -> slicer.vtkMRMLScalarVolumeNode | None:
@@ -151,7 +131,7 @@ class Session:
         if self.outlines:
             self.outlines.follow_scan()
             self.outlines.set_visible(True)
-            self._touched = set(Author)
+            self._watch.touched = set(Author)
             self.notice_edits()
         self._after_change()
 
@@ -277,7 +257,7 @@ class Session:
 
     def notice_edits(self) -> None:
         """Take in what has been done to the segments since the last look."""
-        touched, self._touched = self._touched, set()
+        touched, self._watch.touched = self._watch.touched, set()
         for author in (Author.READER, Author.MODEL):
             with self.reporting_problems():
                 if author in touched and self.outlines and self.outlines.was_changed(author):
@@ -286,7 +266,7 @@ class Session:
     def close(self) -> None:
         """Stop watching the scene."""
         self._forget_scan()
-        self._stop_observing()
+        self._watch.stop()
 
     def report(self, problem: str) -> None:
         """Tell the reader what went wrong."""
@@ -400,7 +380,7 @@ class Session:
         assert self.outlines is not None
         self.notice_edits()
         yield self.outlines
-        self._touched.clear()
+        self._watch.touched.clear()
         self._after_change()
 
     def _note_edit(self, author: Author) -> None:
@@ -419,50 +399,13 @@ class Session:
         self.edited()
 
     def _after_change(self) -> None:
-        self._observe()
+        self._watch.follow(self.outlines)
         if self.is_estimating:
             self._measure_at = time.monotonic() + MEASURE_AFTER_SECONDS
         self.changed()
 
-    def _observe(self) -> None:
-        scene = slicer.mrmlScene
-        wanted = [
-            (scene, scene.StartCloseEvent, lambda *_: self.select_scan(None)),
-            (
-                scene,
-                scene.EndImportEvent,
-                lambda *_: self.select_scan(self.scan or self.parameters.scan),
-            ),
-            (scene, scene.NodeAboutToBeRemovedEvent, self._on_node_leaving),
-            (scene, scene.NodeRemovedEvent, lambda *_: self.changed()),
-        ]
+    def _on_scan_changed(self) -> None:
         if self.outlines:
-            scan = self.outlines.scan
-            self._scan_stamp = change_stamp(scan)
-            events = (scan.ImageDataModifiedEvent, scan.TransformModifiedEvent, "ModifiedEvent")
-            wanted += [(scan, event, self._on_scan_changed) for event in events]
-            wanted += [
-                (node, event, lambda *_, author=author: self._touched.add(author))
-                for author in Author
-                if (node := self.outlines.node(author))
-                for event in EDIT_EVENTS
-            ]
-        self._stop_observing()
-        self._observed = [(node, node.AddObserver(event, call)) for node, event, call in wanted]
-
-    def _stop_observing(self) -> None:
-        for node, tag in self._observed:
-            node.RemoveObserver(tag)
-        self._observed = []
-
-    def _on_scan_changed(self, *_: object) -> None:
-        if self.outlines is None or change_stamp(self.scan) == self._scan_stamp:
-            return
-        self._forget_scan()
-        self.outlines.follow_scan()
-        self._after_change()
-
-    @vtk.calldata_type(vtk.VTK_OBJECT)  # type: ignore[untyped-decorator]
-    def _on_node_leaving(self, _scene: object, _event: str, node: slicer.vtkMRMLNode) -> None:
-        if node is self.scan:
-            self.select_scan(None)
+            self._forget_scan()
+            self.outlines.follow_scan()
+            self._after_change()

@@ -23,6 +23,7 @@ from thoraxai.lesion.outlining import add_lesion
 from thoraxai.lesion.prompts import Prompt
 from thoraxai.tasks import Explained, Given, Json, Measurer, Progress, Result, find_task, load_model
 from thoraxai.worker.exchange import (
+    discard_segments,
     map_volume,
     share_scan,
     share_segments,
@@ -81,8 +82,8 @@ class Service(SiteJobs):
         self, model: str, scan: Json, prompt: Json, label: list[Any], segments: list[Json]
     ) -> Json:
         """Outline one more lesion beside `segments`; or else say, as `miss`, why there is none."""
-        volume = map_volume(scan)
-        outlined, outliner = take_segments(segments, volume.grid), self._loaded("lesion", model)
+        volume, outlined = _take(scan, segments)
+        outliner = self._loaded("lesion", model)
         self._progress(0.5, "Outlining")
         segment, miss = add_lesion(volume, Prompt(**prompt), outliner, take_label(label), outlined)
         found = Segmentation(volume.grid, () if miss else (segment,))
@@ -158,8 +159,7 @@ class Service(SiteJobs):
         self, task: str, scan: Json, segments: list[Json], given: Json
     ) -> tuple[Result, Json]:
         """A model that cannot be used costs the reader its estimate, and not the measurements."""
-        volume = map_volume(scan)
-        outline = take_segments(segments, volume.grid)
+        volume, outline = _take(scan, segments)
         if self._measurer is None or self._measurer[0] != (task, scan):
             self._measurer = (task, scan), find_task(task).measurer(volume)
         measure, refusals = self._measurer[1], []
@@ -216,6 +216,15 @@ class Service(SiteJobs):
             model.warm_up()
             self._models[kind] = key, model
         return self._models[kind][1]
+
+
+def _take(scan: Json, segments: list[Json]) -> tuple[Volume, Segmentation]:
+    """The reader may have left the scan since, and its segments must not stay behind then."""
+    try:
+        volume = map_volume(scan)
+        return volume, take_segments(segments, volume.grid)
+    finally:
+        discard_segments(segments)
 
 
 def _to_json(result: Result, scan: Json) -> Json:
