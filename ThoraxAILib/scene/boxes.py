@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike
 
 from thoraxai.cohort.readings import RoiBox, Vector
 from thoraxai.imaging.volume import Array
-from thoraxai.lesion.prompts import Prompt
 from ThoraxAILib.scene.nodes import for_task, referenced_nodes
 
 ROLE = "ThoraxAI.box"
@@ -73,12 +72,6 @@ def boxes_of(scan: slicer.vtkMRMLScalarVolumeNode, task: str) -> tuple[RoiBox, .
         *axes, centre_mm = map(_vector, slicer.util.arrayFromVTKMatrix(to_world)[:3].T)
         boxes.append(RoiBox(node.GetName(), centre_mm, _vector(node.GetSize()), tuple(axes)))
     return tuple(boxes)
-
-
-def prompt_of(box: RoiBox) -> Prompt:
-    """The box along the patient's axes that holds a reader's box."""
-    size_mm = np.asarray(box.size_mm) @ np.abs(box.axes_ras)
-    return Prompt(box.center_ras_mm, _vector(size_mm))
 
 
 def _vector(values: ArrayLike) -> Vector:

@@ -11,7 +11,7 @@ from thoraxai.lesion.prompts import Prompt
 from thoraxai.tasks import Json, Task
 from thoraxai.worker.client import Job
 from thoraxai.worker.exchange import release, share_scan, share_segments, take_segments
-from ThoraxAILib.scene.boxes import boxes_of, prompt_of
+from ThoraxAILib.scene.boxes import boxes_of
 from ThoraxAILib.scene.outlines import Author
 from ThoraxAILib.scene.segmentations import signature
 from ThoraxAILib.scene.session import Session
@@ -55,7 +55,7 @@ class LesionSession(Session):
     def box(self) -> Prompt | None:
         """The box that was drawn last."""
         boxes = boxes_of(self.scan, self.task.name) if self.scan else ()
-        return prompt_of(boxes[-1]) if boxes else None
+        return Prompt.holding(boxes[-1]) if boxes else None
 
     def outline(self, prompt: Prompt) -> None:
         """Have the lesion at a click or in a box outlined, after any that are still waiting."""
@@ -96,9 +96,12 @@ class LesionSession(Session):
         return True
 
     def _inputs(self) -> tuple[object, ...]:
-        second = self.outlines.second_scan if self.outlines else None
         box = None if self.task.next_label else self.box
-        return *super()._inputs(), box, second and (second.GetID(), change_stamp(second))
+        return *super()._inputs(), box, self._second_scan_stamp()
+
+    def _second_scan_stamp(self) -> object:
+        scan = self.outlines.second_scan if self.outlines else None
+        return scan and (scan.GetID(), change_stamp(scan))
 
     def _given(self) -> Json:
         box = self.box
@@ -109,7 +112,7 @@ class LesionSession(Session):
 
     def _shared_second_scan(self) -> Json | None:
         scan = self.outlines.second_scan if self.outlines else None
-        stamp = scan and (scan.GetID(), change_stamp(scan))
+        stamp = self._second_scan_stamp()
         if self._second and self._second[0] != stamp:
             release(self._second[1])
             self._second = None

@@ -32,6 +32,15 @@ def auc_estimate(labels: ArrayLike, scores: ArrayLike, patients: ArrayLike) -> E
     return Estimate(round(auc(labels, scores), 3), low, high, len(names))
 
 
+def roc_points(labels: Array, scores: Array) -> dict[str, list[float]]:
+    """The ROC curve as JSON, with a point for every distinct score."""
+    called = scores >= np.append(np.inf, np.unique(scores)[::-1])[:, None]
+    return {
+        name: called[:, labels == label].mean(axis=1).round(4).tolist()
+        for name, label in (("false_positive_rate", 0), ("sensitivity", 1))
+    }
+
+
 def delong_p(labels: ArrayLike, first: ArrayLike, second: ArrayLike) -> float:
     """Two-sided P that two scores of the same cases have one AUC (DeLong et al., 1988)."""
     differences = [

@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 from numpy.typing import ArrayLike
 
+from thoraxai.cohort.readings import RoiBox
 from thoraxai.imaging.neighbourhood import segment_points_ras_mm
 from thoraxai.imaging.resampling import UPRIGHT_DIRECTIONS_RAS
 from thoraxai.imaging.segments import Segment
@@ -30,6 +31,11 @@ class Prompt:
         points = np.asarray(points_ras_mm, float).reshape(-1, 3)
         low, high = points.min(axis=0), points.max(axis=0)
         return Prompt(tuple(((low + high) / 2).tolist()), tuple((high - low).tolist()))
+
+    @staticmethod
+    def holding(box: RoiBox) -> "Prompt":
+        """The box along the patient's axes that holds a reader's box."""
+        return Prompt(box.center_ras_mm, tuple((box.size_mm @ np.abs(box.axes_ras)).tolist()))
 
     @staticmethod
     def around(segment: Segment, grid: Grid) -> "Prompt":

@@ -5,9 +5,9 @@ from enum import StrEnum
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
 
 from thoraxai.errors import RefusalError
+from thoraxai.imaging.anatomy import components
 from thoraxai.imaging.calipers import Caliper, Point, measure_diameters
 from thoraxai.imaging.neighbourhood import segment_points_ras_mm
 from thoraxai.imaging.segments import Segment
@@ -109,9 +109,8 @@ def _texture(hu: Array, volume_mm3: float, solid_part_mm: float | None) -> Textu
 
 
 def _solid_part_mm(ct: Volume, segment: Segment) -> float | None:
-    pieces, count = ndimage.label(segment.mask & (ct.voxels[segment.box] > SOLID_ABOVE_HU))
-    if count == 0:
+    pieces, sizes = components(segment.mask & (ct.voxels[segment.box] > SOLID_ABOVE_HU))
+    if not sizes.any():
         return None
-    largest = pieces == np.bincount(pieces.ravel())[1:].argmax() + 1
-    part = Segment.from_mask(segment.label, largest, segment.box)
+    part = Segment.from_mask(segment.label, pieces == sizes.argmax(), segment.box)
     return measure_diameters(part, ct.grid).long.length_mm

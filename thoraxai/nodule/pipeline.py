@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from thoraxai.errors import RefusalError
-from thoraxai.imaging.resampling import reorient
 from thoraxai.imaging.segments import Segment, Segmentation
 from thoraxai.imaging.validation import check_ct
 from thoraxai.imaging.volume import Grid, Volume
@@ -208,7 +207,7 @@ def _cautions(ct: Volume, nodules: Sequence[Nodule], model: NoduleModel | None) 
             usual_mm = model.settings.largest_usual_mm
             if nodule.measurements.mean_diameter_mm > usual_mm:
                 yield f"{name} is a mass of over {usual_mm:g} mm; the model has seen few."
-    slice_mm = reorient(ct).grid.spacing_mm.max()
+    slice_mm = ct.grid.spacing_mm.max()
     if nodules and slice_mm > (model.card.thickest_slice_mm if model else 2.5) + 0.05:
         yield (
             f"The slices are {slice_mm:.3g} mm apart, thicker than any that the nodule models have "

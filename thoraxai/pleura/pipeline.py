@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from thoraxai.errors import RefusalError
 from thoraxai.imaging.anatomy import components, upright_chest
-from thoraxai.imaging.resampling import covering_box, reorient, resample
+from thoraxai.imaging.resampling import covering_box, resample
 from thoraxai.imaging.segments import Label, Segment, Segmentation
 from thoraxai.imaging.validation import check_ct
 from thoraxai.imaging.volume import Array, Volume, bounding_box
@@ -48,7 +48,7 @@ def analyse_pleura(
     right, left = ruler.split_sides(_to_segment(RIGHT, fine, ruler, model))
 
     warnings = ruler.warnings
-    slice_mm = reorient(ct).grid.spacing_mm.max()
+    slice_mm = ct.grid.spacing_mm.max()
     if slice_mm > model.card.thickest_slice_mm + 0.05:
         warnings.append(
             f"The slices are {slice_mm:.3g} mm apart; the model has seen at most "

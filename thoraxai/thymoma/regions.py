@@ -19,15 +19,13 @@ def grid_over(box: Prompt, spacing_mm: ArrayLike, margin_mm: float = 0) -> Grid:
 
 
 def voxels_under(ct: Volume, grid: Grid) -> Volume:
-    """The scan's own voxels that a grid reaches into. There may be none."""
+    """The scan's own voxels that a grid reaches into, or else the nearest ones."""
     return ct.crop(covering_box(ct.grid, grid))
 
 
 def hu_on(ct: Volume, grid: Grid, outside: float = AIR_HU) -> Array:
     """The scan's values on a grid."""
     part = voxels_under(ct, grid)
-    if not part.voxels.size:
-        return np.full(grid.shape, outside, np.float32)
     check_finite(part.voxels)
     return resample(part, grid, outside=outside, within=HU_RANGE).voxels
 

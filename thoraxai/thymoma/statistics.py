@@ -8,7 +8,7 @@ import numpy as np
 from scipy import stats
 
 from thoraxai.imaging.volume import Array, Mask
-from thoraxai.learning.discrimination import auc, auc_estimate, calibration, delong_p
+from thoraxai.learning.discrimination import auc, auc_estimate, calibration, delong_p, roc_points
 from thoraxai.thymoma.comparison import Comparison, CrossValidation
 from thoraxai.thymoma.settings import Roi
 from thoraxai.thymoma.training import THRESHOLD
@@ -98,7 +98,7 @@ def _of_roi(validation: CrossValidation) -> Json:
         "training": _mean(training),
         "validation": _mean(held_out),
         "folds": [
-            row | {"roc": _roc(labels[side], scores[side])}
+            row | {"roc": roc_points(labels[side], scores[side])}
             for row, side in zip(held_out, sides, strict=True)
         ],
         "pooled_auc": asdict(auc_estimate(labels, scores, validation.patients)),
@@ -132,11 +132,3 @@ def _rates(labels: Array, scores: Array, threshold: float) -> dict[str, float]:
 
 def _mean(rows: list[dict[str, float]]) -> dict[str, float]:
     return {name: round(float(np.mean([row[name] for row in rows])), 4) for name in rows[0]}
-
-
-def _roc(labels: Array, scores: Array) -> dict[str, list[float]]:
-    called = scores >= np.append(np.inf, np.unique(scores)[::-1])[:, None]
-    return {
-        name: called[:, labels == label].mean(axis=1).round(4).tolist()
-        for name, label in (("false_positive_rate", 0), ("sensitivity", 1))
-    }

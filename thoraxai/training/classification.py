@@ -10,7 +10,7 @@ from scipy import special, stats
 from thoraxai.cohort.storage import Json
 from thoraxai.errors import RefusalError
 from thoraxai.imaging.volume import Array
-from thoraxai.learning.discrimination import auc, auc_estimate, calibration, delong_p
+from thoraxai.learning.discrimination import auc, auc_estimate, calibration, delong_p, roc_points
 from thoraxai.learning.metrics import Estimate
 from thoraxai.training.adapters.base import Classifier, Scores
 from thoraxai.training.cards import Metrics
@@ -74,7 +74,10 @@ def summarise(answers: Mapping[str, Answers], samples: Sequence[Sample], size_na
     ranked = {size_name: sizes if auc(labels, sizes) >= 0.5 else -sizes}
     ranked = {name: one.probabilities[rows] for name, one in answers.items()} | ranked
     scores = {
-        name: {"auc": asdict(auc_estimate(labels, values, patients)), "roc": _roc(labels, values)}
+        name: {
+            "auc": asdict(auc_estimate(labels, values, patients)),
+            "roc": roc_points(labels, values),
+        }
         for name, values in ranked.items()
     }
     for name, one in answers.items():
@@ -121,14 +124,6 @@ def _share(outcomes: Array) -> tuple[float, float, float]:
     """With Wilson's interval, which unlike a bootstrap stays open when every case is right."""
     low, high = stats.binomtest(int(outcomes.sum()), len(outcomes)).proportion_ci(method="wilson")
     return round(float(outcomes.mean()), 3), round(float(low), 3), round(float(high), 3)
-
-
-def _roc(labels: Array, scores: Array) -> Json:
-    called = scores >= np.append(np.inf, np.unique(scores)[::-1])[:, None]
-    return {
-        name: called[:, labels == label].mean(axis=1).round(4).tolist()
-        for name, label in (("false_positive_rate", 0), ("sensitivity", 1))
-    }
 
 
 def _calibration(labels: Array, probabilities: Array) -> Json:

@@ -13,7 +13,6 @@ from thoraxai.cohort.storage import Json, digest
 from thoraxai.errors import RefusalError
 from thoraxai.files import replacing, write_text
 from thoraxai.imaging.mask_files import read_segmentation
-from thoraxai.imaging.resampling import reorient
 from thoraxai.imaging.segments import Segmentation
 from thoraxai.imaging.validation import check_ct, scan_digest
 from thoraxai.imaging.volume import Array, Volume
@@ -43,10 +42,8 @@ class Labelled:
         check_ct(ct)
         if candidate.finished is None:
             return Labelled(ct, read_segmentation(candidate.case.mask or "", ct.grid), None)
-        (reader, reading), box = candidate.finished, None
-        if reading.boxes:
-            last = reading.boxes[-1]
-            box = Prompt(last.center_ras_mm, tuple((last.size_mm @ np.abs(last.axes_ras)).tolist()))
+        reader, reading = candidate.finished
+        box = Prompt.holding(reading.boxes[-1]) if reading.boxes else None
         outline = reader.segmentation(candidate.case.id, reading, ct.grid)
         return Labelled(ct, outline or Segmentation(ct.grid, ()), box)
 
@@ -152,7 +149,7 @@ def _prepare(candidate: Candidate, prepare: Callable[[Labelled], Prepared], fold
             np.save(scratch, np.ascontiguousarray(array))
     facts = {
         "scan_digest": scan_digest(labelled.ct),
-        "slice_mm": float(reorient(labelled.ct).grid.spacing_mm.max()),
+        "slice_mm": float(labelled.ct.grid.spacing_mm.max()),
         "is_phantom": is_any_phantom(labelled.ct),
         "size": float(prepared.size),
         "parts": prepared.parts,

@@ -27,7 +27,6 @@ SIGNS = (
     Item("mediastinal", "Mediastinal pleura involved", YES_OR_NO),
 )
 """Leung et al., AJR 1990;154:487. They are shown, and enter no number."""
-GROUPS = {"Scan": (CONTRAST,), "Porcel's CT score": FINDINGS, "Leung's signs": SIGNS}
 ITEMS = (CONTRAST, *FINDINGS, *SIGNS)
 
 

@@ -9,7 +9,7 @@ import torch
 from scipy import special
 
 from thoraxai.errors import RefusalError
-from thoraxai.imaging.resampling import reorient, resample, respace
+from thoraxai.imaging.resampling import resample, respace
 from thoraxai.imaging.segments import Segmentation
 from thoraxai.imaging.volume import Array, Grid, Volume
 from thoraxai.learning.claims import DEMONSTRATION_BASIS, Truth, accuracy_basis
@@ -128,7 +128,7 @@ class MpeModel(LoadedModel):
 
     def _scan_warnings(self, ct: Volume, phase: str | None) -> list[str]:
         warnings = []
-        slice_mm = reorient(ct).grid.spacing_mm.max()
+        slice_mm = ct.grid.spacing_mm.max()
         if slice_mm > self.card.thickest_slice_mm + 0.05:
             warnings.append(
                 f"The slices are {slice_mm:.3g} mm apart; the MPE network has seen at most "
